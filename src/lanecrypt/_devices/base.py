@@ -1,0 +1,257 @@
+"""What every back end supplies: a device that compiles, and a queue that moves bytes and launches."""
+
+from __future__ import annotations
+
+import copy
+import ctypes
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Protocol, Self
+
+from .._ir import KEYS_SIZE, Program, Target
+from . import threads
+from .memory import Memory, new_bytes, new_memory, of_bytes
+
+PIECE = 32 << 20
+"""How much crosses between two devices at a time."""
+
+
+class Argument(Protocol):
+    """Something that a kernel takes as several 64-bit parameters."""
+
+    @property
+    def arguments(self) -> tuple[int, ...]: ...
+
+
+class Compiled:
+    """A loaded kernel and the shape of its launch."""
+
+    def __init__(self, program: Program, handle: Any, most_groups: int = 2**31 - 1) -> None:
+        self.handle, self.most_groups = handle, most_groups
+        self.threads, self.team, self.shared_size = program.threads, program.team, program.shared_size
+        self.layout = struct.Struct(f"<{len(program.parameters)}Q")
+        self.pointers = [i for i, kind in enumerate(program.parameters) if kind == "pointer"]
+        self.keys = program.parameters.index("keys") if "keys" in program.parameters else None
+        self.block_size = self.layout.size + (KEYS_SIZE if self.keys else 0)
+
+    def share(self, items: int) -> int:
+        """How many items each group of a GPU takes. Threads that work alone take them by whole warps."""
+        share = max(self.threads // self.team, -(-items // self.most_groups))
+        return share + -share % 32 if self.team == 1 else share
+
+    def pack(self, block: Memory, values: list[int]) -> None:
+        """Lay out the structure that a GPU kernel takes by value."""
+        self.layout.pack_into(block.view(), 0, *values)
+        if self.keys:
+            ctypes.memmove(block.address + self.layout.size, values[self.keys], KEYS_SIZE)
+
+
+def flatten(items: int, share: int, arguments: tuple[int | Argument, ...]) -> list[int]:
+    values = [items, share]
+    for argument in arguments:
+        if isinstance(argument, int):
+            values.append(argument)
+        else:
+            values += argument.arguments
+    return values
+
+
+class Device(ABC):
+    id: str
+    name: str
+    space: Device | None
+    """What `Memory.device` is for the memory that this device can use."""
+    host: Device
+    """The CPU that expands keys and does other small steps for this device."""
+
+    def __init__(self) -> None:
+        self.kernels: dict[Hashable, Compiled] = {}
+
+    @abstractmethod
+    def describe(self) -> Target: ...
+
+    @cached_property
+    def target(self) -> Target:
+        return self.describe()
+
+    def restricted(self, **changes: Any) -> Self:
+        """The same device with less in its Target, so that the paths of lesser machines can be tested."""
+        twin = copy.copy(self)
+        twin.kernels, twin.target = {}, replace(self.target, **changes)
+        twin.host = twin if self.host is self else self.host
+        return twin
+
+    @abstractmethod
+    def print(self, program: Program) -> tuple[str, str]:
+        """The source text, and all else that decides the code that it compiles to."""
+
+    @abstractmethod
+    def compile(self, program: Program, source: str) -> bytes: ...
+
+    @abstractmethod
+    def load(self, program: Program, code: bytes) -> Compiled: ...
+
+    @abstractmethod
+    def new_queue(self) -> Queue: ...
+
+    @abstractmethod
+    def keep(self, size: int) -> Memory:
+        """Memory that outlives the call, and is freed with its last reference."""
+
+    def queue(self, *memories: Memory) -> Queue:
+        """A queue for one call, whose work comes after the caller's own on these memories."""
+        queue = self.new_queue()
+        if self.space is not None:
+            streams = [memory.stream for memory in memories if memory.device is self.space]
+            queue.stream = max(streams[0], 0) if streams else 0
+            queue.other_streams = {*streams} - {queue.stream}
+        for observe in OBSERVERS:
+            observe(queue)
+        return queue
+
+
+OBSERVERS: list[Callable[[Queue], None]] = []
+"""Called with each new queue. The benchmark times a call's parts through this."""
+
+
+class Queue(ABC):
+    """The ordered work of one call, as a context manager. Leaving it wipes and frees its scratch memory."""
+
+    stream = 0
+    other_streams: frozenset[int] | set[int] = frozenset()
+    _staging: tuple[Memory, Memory] | None = None
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._host_scratch: list[Memory] = []
+        self._scratch: list[Memory] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            self._drop_staging()
+            self.release()
+        finally:
+            for memory in self._host_scratch:
+                threads.fill(memory)
+
+    @abstractmethod
+    def launch(self, kernel: Compiled, items: int, work: int, *arguments: int | Argument) -> None:
+        """Run a kernel on `items` items. `work` is as many bytes as a CPU's AES would do in the same time."""
+
+    @abstractmethod
+    def fill(self, target: Memory, byte: int = 0) -> None:
+        """Set every byte of this device's memory."""
+
+    @abstractmethod
+    def transfer(self, target: Memory, source: Memory) -> None:
+        """Copy within this device, or between it and the host. The host's side is done with on return."""
+
+    @abstractmethod
+    def allocate(self, size: int) -> Memory: ...
+
+    def free(self, memory: Memory) -> None:  # noqa: B027 (by default, dropping the owner frees it)
+        pass
+
+    def wait(self) -> None:  # noqa: B027 (by default, work is done when its call returns)
+        """Return once all work so far is complete."""
+
+    def owns(self, memory: Memory) -> bool:
+        return memory.device is self.device.space
+
+    def scratch(self, size: int) -> Memory:
+        """Device memory that lasts until `release` or the end of the call."""
+        memory = self.allocate(size)
+        self._scratch.append(memory)
+        return memory
+
+    def host_scratch(self, size: int) -> Memory:
+        memory = new_memory(size)
+        self._host_scratch.append(memory)
+        return memory
+
+    def mark(self) -> int:
+        return len(self._scratch)
+
+    def release(self, mark: int = 0) -> None:
+        """Wipe and free the scratch memory taken since `mark`."""
+        while len(self._scratch) > mark:
+            memory = self._scratch.pop()
+            self.fill(memory)
+            self.free(memory)
+
+    def copy(self, target: Memory, source: Memory) -> None:
+        """Copy between any two places."""
+        assert target.size == source.size
+        if not source.size:
+            return
+        foreign = [each for each in (source, target) if each.device is not None and not self.owns(each)]
+        if not foreign:
+            local = self.owns(source) or self.owns(target)
+            (self.transfer if local else threads.copy)(target, source)
+            return
+        assert foreign[0].device is not None
+        with foreign[0].device.queue(source, target) as other:
+            if source.device is None or target.device is None or source.device is target.device:
+                other.copy(target, source)
+                return
+            bounce = other.host_scratch(min(source.size, PIECE))
+            for at in range(0, source.size, PIECE):
+                piece = bounce[: source.size - at]
+                self.copy(piece, source[at : at + PIECE])
+                self.copy(target[at : at + PIECE], piece)
+
+    def wipe(self, target: Memory) -> None:
+        """Zero memory on any device."""
+        if self.owns(target):
+            self.fill(target)
+        else:
+            with (target.device or self.device.host).queue(target) as other:
+                other.fill(target)
+
+    def local(self, source: Memory) -> Memory:
+        """The bytes where this device can read them: as they are, or copied to scratch memory."""
+        if self.owns(source):
+            return source
+        target = self.scratch(source.size)
+        self.copy(target, source)
+        return target
+
+    def stage(self, size: int, produce: Callable[[Memory], object]) -> Memory:
+        """At most a PIECE that `produce` writes on the host, on this device until the next call of `stage`."""
+        if self._staging is None or self._staging[0].size < size:
+            self._drop_staging()
+            host = self.host_scratch(size)
+            self._staging = host, host if self.owns(host) else self.allocate(size)
+        host, local = (each[:size] for each in self._staging)
+        produce(host)
+        if not self.owns(host):
+            self.transfer(local, host)
+        return local
+
+    def _drop_staging(self) -> None:
+        if self._staging and self.device.space is not None:
+            self.fill(self._staging[1])
+            self.free(self._staging[1])
+        self._staging = None
+
+    def read(self, source: Memory) -> bytes:
+        """A few bytes from anywhere."""
+        if source.device is None:
+            return ctypes.string_at(source.address, source.size)
+        data, target = new_bytes(source.size)
+        self.copy(target, source)
+        return data
+
+    def write(self, target: Memory, data: bytes) -> None:
+        """A few bytes to anywhere."""
+        if target.device is None:
+            assert len(data) == target.size
+            ctypes.memmove(target.address, data, len(data))
+        else:
+            self.copy(target, of_bytes(data))

@@ -1,0 +1,208 @@
+"""The CUDA back end. It works in each device's primary context, as PyTorch, CuPy and JAX do."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import Any, Self
+
+from .._errors import DeviceError
+from .._ir import Program, Target
+from .._ir.c import CUDA, print_c
+from .base import Argument, Compiled, Device, Queue, flatten
+from .cpu import CPU
+from .cuda_driver import check, compile_cubin, compiler_version, driver
+from .cuda_staging import Ring
+from .memory import UNKNOWN_STREAM, Memory
+
+_DIRECT = 256 << 10
+"""Transfers up to this size are left to the driver, and need no pinned buffer."""
+_KEPT_SCRATCH = 256 << 20
+
+
+def cuda_devices() -> list[Device]:
+    return [cuda_device(ordinal) for ordinal in range(check(driver().cuDeviceGetCount()))]
+
+
+@cache
+def cuda_device(ordinal: int) -> CudaDevice:
+    count = check(driver().cuDeviceGetCount())
+    if ordinal >= count:
+        raise DeviceError(f"there is no cuda:{ordinal}; the driver shows {count} CUDA device(s)")
+    return _DEVICES.setdefault(ordinal, CudaDevice(ordinal))
+
+
+_DEVICES: dict[int, CudaDevice] = {}
+"""Two threads can miss the cache together, and a device's identity must not depend on who wins."""
+
+
+def device_holding(address: int) -> CudaDevice:
+    cu = driver()
+    reply = cu.cuPointerGetAttribute(cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)
+    return cuda_device(check(reply))
+
+
+class CudaDevice(Device):
+    host = CPU
+
+    def __init__(self, ordinal: int) -> None:
+        super().__init__()
+        self.ordinal, self.id, self.space = ordinal, f"cuda:{ordinal}", self
+        self.name = check(driver().cuDeviceGetName(256, ordinal)).partition(b"\0")[0].decode()
+        self.idle_rings: list[Ring] = []
+
+    def attribute(self, name: str) -> int:
+        cu = driver()
+        return int(
+            check(cu.cuDeviceGetAttribute(cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], self.ordinal))
+        )
+
+    @cached_property
+    def context(self) -> Any:
+        return check(driver().cuDevicePrimaryCtxRetain(self.ordinal))
+
+    @cached_property
+    def pool(self) -> Any:
+        """Our own pool of scratch memory, so that its settings affect no other library."""
+        cu = driver()
+        properties = cu.CUmemPoolProps()
+        properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = self.ordinal
+        pool = check(cu.cuMemPoolCreate(properties))
+        threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        check(cu.cuMemPoolSetAttribute(pool, threshold, cu.cuuint64_t(_KEPT_SCRATCH)))
+        return pool
+
+    @cached_property
+    def architecture(self) -> str:
+        return f"sm_{self.attribute('COMPUTE_CAPABILITY_MAJOR')}{self.attribute('COMPUTE_CAPABILITY_MINOR')}"
+
+    def describe(self) -> Target:
+        threads, shared = map(self.attribute, ("MAX_THREADS_PER_BLOCK", "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"))
+        return Target(gpu=True, features=frozenset({"ptx"}), threads=threads, shared_size=shared)
+
+    def print(self, program: Program) -> tuple[str, str]:
+        return print_c(program, CUDA), f"{compiler_version()} {self.architecture}"
+
+    def compile(self, program: Program, source: str) -> bytes:
+        return compile_cubin(source, self.architecture)
+
+    def load(self, program: Program, code: bytes) -> Compiled:
+        cu, shared = driver(), program.shared_size
+        with self.new_queue():
+            module = check(cu.cuModuleLoadData(code))
+            function = check(cu.cuModuleGetFunction(module, f"lanecrypt_{program.name}".encode()))
+            limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            check(cu.cuFuncSetAttribute(function, limit, shared))
+            if not program.resident:
+                return Compiled(program, function)
+            fit = check(cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, program.threads, shared))
+            return Compiled(program, function, fit * self.attribute("MULTIPROCESSOR_COUNT"))
+
+    def new_queue(self) -> CudaQueue:
+        return CudaQueue(self)
+
+    def keep(self, size: int) -> Memory:
+        with self.new_queue() as queue:
+            address = int(check(queue.cu.cuMemAlloc(size + 16)))
+        owner = _Allocation()
+        weakref.finalize(owner, self._discard, address, size).atexit = False
+        return Memory(address, size, owner, self.space, UNKNOWN_STREAM)
+
+    def _discard(self, address: int, size: int) -> None:
+        with suppress(DeviceError), self.new_queue() as queue:  # A forked child has nothing to free.
+            check(queue.cu.cuCtxSynchronize())  # Another library may still be reading it on any stream.
+            check(queue.cu.cuMemsetD8(address, 0, size))
+            check(queue.cu.cuMemFree(address))
+
+
+class _Allocation:
+    """The owner of memory from `keep`."""
+
+
+_ParameterBlock = ctypes.c_uint64 * 160
+
+
+class CudaQueue(Queue):
+    device: CudaDevice
+    _ring: Ring | None = None
+
+    def __enter__(self) -> Self:
+        cu = self.cu = driver()
+        check(cu.cuCtxPushCurrent(self.device.context))
+        for stream in self.other_streams:
+            cu.cuStreamSynchronize(max(stream, 0))  # An error here is sticky, so the next call reports it.
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            super().__exit__()
+            if self._ring:
+                self._ring.wipe(self.stream)
+                if self.device.idle_rings:
+                    self._ring.destroy()
+                else:
+                    self.device.idle_rings.append(self._ring)
+            elif self.other_streams:
+                self.wait()
+        finally:
+            self.cu.cuCtxPopCurrent()
+
+    def ring(self) -> Ring:
+        if self._ring is None:
+            try:
+                self._ring = self.device.idle_rings.pop()
+            except IndexError:
+                self._ring = Ring()
+        return self._ring
+
+    def launch(self, kernel: Compiled, items: int, work: int, *arguments: int | Argument) -> None:
+        if not items:
+            return
+        share, block = kernel.share(items), _ParameterBlock()
+        address = ctypes.addressof(block)
+        block[0] = address + 8  # The driver takes a list of pointers to the arguments, and we have one.
+        kernel.pack(Memory(address + 8, ctypes.sizeof(block) - 8), flatten(items, share, arguments))
+        shape = -(-items // share), 1, 1, kernel.threads, 1, 1
+        reply = self.cu.cuLaunchKernel(kernel.handle, *shape, kernel.shared_size, self.stream, address, 0)
+        if kernel.keys:
+            ctypes.memset(address, 0, ctypes.sizeof(block))
+        check(reply)
+
+    def allocate(self, size: int) -> Memory:
+        # Kernels read whole aligned words, so the last one must be ours too.
+        address = check(self.cu.cuMemAllocFromPoolAsync(size + 16, self.device.pool, self.stream))
+        return Memory(int(address), size, None, self.device.space, self.stream)
+
+    def free(self, memory: Memory) -> None:
+        check(self.cu.cuMemFreeAsync(memory.address, self.stream))
+
+    def fill(self, target: Memory, byte: int = 0) -> None:
+        if target.size:
+            check(self.cu.cuMemsetD8Async(target.address, byte, target.size, self.stream))
+
+    def transfer(self, target: Memory, source: Memory) -> None:
+        cu, arguments = self.cu, (target.address, source.address, source.size, self.stream)
+        if source.device is target.device:
+            check(cu.cuMemcpyDtoDAsync(*arguments))
+        elif source.size > _DIRECT:
+            (self.ring().upload if source.device is None else self.ring().download)(
+                target, source, self.stream
+            )
+        else:
+            check((cu.cuMemcpyHtoDAsync if source.device is None else cu.cuMemcpyDtoHAsync)(*arguments))
+            self.wait()
+
+    def stage(self, size: int, produce: Callable[[Memory], object]) -> Memory:
+        if size <= _DIRECT:
+            return super().stage(size, produce)
+        return Memory(
+            self.ring().stage(size, produce, self.stream), size, None, self.device.space, self.stream
+        )
+
+    def wait(self) -> None:
+        check(self.cu.cuStreamSynchronize(self.stream))

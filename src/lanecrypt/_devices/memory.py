@@ -1,0 +1,123 @@
+"""Runs of bytes on any device, and the ways to get them on the host."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from .base import Device
+
+UNKNOWN_STREAM = -1
+"""The stream of GPU memory whose owner has none to offer. A call on it waits for its own work."""
+
+
+class Memory:
+    """`size` bytes at `address`, kept alive by `owner`.
+
+    `device` is None on the host. `stream` is the CUDA stream that the caller uses for these bytes.
+    """
+
+    __slots__ = ("address", "device", "owner", "size", "stream")
+
+    def __init__(
+        self, address: int, size: int, owner: object = None, device: Device | None = None, stream: int = 0
+    ) -> None:
+        self.address, self.size, self.owner, self.device, self.stream = address, size, owner, device, stream
+
+    def __getitem__(self, span: slice) -> Memory:
+        start, stop, _ = span.indices(self.size)
+        return Memory(self.address + start, max(stop - start, 0), self.owner, self.device, self.stream)
+
+    @property
+    def arguments(self) -> tuple[int, ...]:
+        return self.address, self.size
+
+    def overlaps(self, other: Memory) -> bool:
+        start, stop = (
+            max(self.address, other.address),
+            min(self.address + self.size, other.address + other.size),
+        )
+        return start < stop and self.device is other.device
+
+    @property
+    def __array_interface__(self) -> dict[str, object]:
+        assert self.device is None
+        return {"version": 3, "typestr": "|u1", "shape": (self.size,), "data": (self.address, False)}
+
+    def array(self, dtype: Any = np.uint8) -> NDArray[Any]:
+        """Host memory as a NumPy array."""
+        return np.asarray(self).view(dtype) if self.size else np.empty(0, dtype)
+
+    def view(self) -> memoryview:
+        """Host memory as a buffer. Unlike `array`, it does not keep the owner alive."""
+        assert self.device is None
+        view: memoryview = _memoryview_at(self.address or 1, self.size, 0x200)
+        return view
+
+
+NOTHING = Memory(0, 0)
+"""An absent kernel argument, on any device."""
+
+
+def _python_api(name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+_memoryview_at = _python_api(
+    "PyMemoryView_FromMemory", ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int
+)
+_allocate_bytes = _python_api(
+    "PyBytes_FromStringAndSize", ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t
+)
+_bytes_address = _python_api("PyBytes_AsString", ctypes.c_void_p, ctypes.py_object)
+
+
+def of_bytes(data: bytes) -> Memory:
+    return Memory(_bytes_address(data), len(data), data)
+
+
+def of_array(array: NDArray[Any]) -> Memory:
+    """The bytes of a contiguous array."""
+    return Memory(array.ctypes.data, array.nbytes, array)
+
+
+def new_bytes(size: int) -> tuple[bytes, Memory]:
+    """A bytes object, to be filled before anyone else sees it."""
+    data: bytes = _allocate_bytes(None, size)
+    memory = Memory(_bytes_address(data), size, data)
+    if size >= 4 << 20:
+        prefer_huge_pages(memory)
+    return data, memory
+
+
+def new_memory(size: int) -> Memory:
+    """Host memory with undefined contents."""
+    if size > 4096:
+        return of_array(np.empty(size, np.uint8))
+    buffer = _SMALL[size > 1024]()
+    return Memory(ctypes.addressof(buffer), size, buffer)
+
+
+_SMALL = ctypes.c_uint64 * 128, ctypes.c_uint64 * 512
+
+
+def prefer_huge_pages(memory: Memory) -> None:
+    """Faulting in small pages costs more than AES does. NumPy gives this advice itself, but bytes does not."""
+    if sys.platform == "linux":
+        skip = -memory.address % mmap.PAGESIZE
+        _libc().madvise(
+            ctypes.c_void_p(memory.address + skip), ctypes.c_size_t(memory.size - skip), mmap.MADV_HUGEPAGE
+        )
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)

@@ -1,0 +1,26 @@
+"""The package's own exceptions. Bad arguments raise the built-in ValueError and TypeError."""
+
+
+class Error(Exception):
+    """The base of every lanecrypt exception."""
+
+    __module__ = "lanecrypt"
+
+
+class AuthenticationError(Error):
+    """The key or context is wrong, or the ciphertext is not what was written.
+
+    After a row call, `index` is the lowest row that failed. Otherwise it is None.
+    """
+
+    __module__ = "lanecrypt"
+
+    def __init__(self, message: str, index: int | None = None) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+class DeviceError(Error):
+    """A device is absent, out of memory, or failed."""
+
+    __module__ = "lanecrypt"

@@ -1,0 +1,34 @@
+"""Traced words, and printers for CUDA C, OpenCL C and LLVM IR. It records; the compilers optimise."""
+
+from .control import Variable, Variables, barrier, group_of, items, loop, otherwise, thread, together, when
+from .memory import Keys, Pointer, Public, memory_at, parameter, private, shared, table
+from .program import KEYS_SIZE, Program, Target, current
+from .trace import KernelFunction, trace
+from .words import (
+    W32,
+    W64,
+    Ring,
+    Value,
+    Word,
+    byteswap,
+    constant,
+    gate,
+    intrinsic,
+    join,
+    maximum,
+    minimum,
+    opaque,
+    pick_bytes,
+    reveal,
+    select,
+    shuffle,
+    word,
+)
+
+__all__ = [
+    "KEYS_SIZE", "W32", "W64", "KernelFunction", "Keys", "Pointer", "Program", "Public", "Ring", "Target",
+    "Value", "Variable", "Variables", "Word", "barrier", "byteswap", "constant", "current", "gate",
+    "group_of", "intrinsic", "items", "join", "loop", "maximum", "memory_at", "minimum", "opaque",
+    "otherwise", "parameter", "pick_bytes", "private", "reveal", "select", "shared", "shuffle", "table",
+    "thread", "together", "trace", "when", "word",
+]  # fmt: skip

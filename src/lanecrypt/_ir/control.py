@@ -1,0 +1,113 @@
+"""Branches, loops, variables, and the sharing of work items among threads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .program import Node, current
+from .words import Value, Word, alike, minimum, word
+
+
+@contextmanager
+def _inside(node: Node) -> Iterator[None]:
+    program = current()
+    outer = program.scope
+    program.scope = node.body = []
+    yield
+    program.scope = outer
+
+
+@contextmanager
+def when(condition: Value) -> Iterator[None]:
+    """Run the block only if the condition holds. Results leave it through a Variable or memory."""
+    with _inside(Node("when", (word(condition, 1),))):
+        yield
+
+
+@contextmanager
+def otherwise() -> Iterator[None]:
+    """The other arm of the `when` block that has just ended."""
+    assert current().scope[-1].op == "when"
+    with _inside(Node("otherwise")):
+        yield
+
+
+def loop(start: Value, stop: Value, step: Value = 1) -> Iterator[Word]:
+    """Like range, but the body is traced once and repeated by the kernel. Int bounds give 32 bits."""
+    if not any(isinstance(bound, Word) for bound in (start, stop, step)):
+        start = word(start)
+    bounds = alike(start, stop, step)
+    index = Word("loop", bounds, bounds[0].bits)
+    with _inside(index):
+        yield index
+
+
+class Variable:
+    """A word that branches and loops can replace."""
+
+    def __init__(self, initial: Word) -> None:
+        self._slot = Node("variable", (), initial.bits, initial.lanes)
+        self.value = initial
+
+    @property
+    def value(self) -> Word:
+        return Word("get", (self._slot,), self._slot.bits, self._slot.lanes)
+
+    @value.setter
+    def value(self, new: Value) -> None:
+        new = word(new, self._slot.bits)
+        assert new.bits == self._slot.bits
+        Node("set", (self._slot, new.repeat(self._slot.lanes // new.lanes)))
+
+
+class Variables:
+    """A list of variables that change together."""
+
+    def __init__(self, initial: list[Word]) -> None:
+        self._each = [Variable(value) for value in initial]
+
+    @property
+    def values(self) -> list[Word]:
+        return [variable.value for variable in self._each]
+
+    @values.setter
+    def values(self, new: list[Word]) -> None:
+        for variable, value in zip(self._each, new, strict=True):
+            variable.value = value
+
+
+def group_of(threads: int, *, team: int = 1) -> int:
+    """Ask for groups of `threads` threads, of which `team` share each item. Returns the size granted."""
+    program = current()
+    program.threads = min(threads, program.target.threads)
+    program.team = min(team, program.threads)
+    return program.threads
+
+
+def thread() -> Word:
+    """This thread's number in its group, in 32 bits."""
+    return Word("thread", (), 32) if current().target.gpu else word(0)
+
+
+def barrier() -> None:
+    """Wait for the whole group, and see what it wrote to shared memory."""
+    if current().target.gpu:
+        Node("barrier")
+
+
+def together(count: Value) -> Iterator[Word]:
+    """Share the numbers below `count` among the threads of the group."""
+    return loop(thread().to(count.bits if isinstance(count, Word) else 32), count, current().threads)
+
+
+def items() -> Iterator[Word]:
+    """The work items of this thread's team, in 64 bits.
+
+    Each group has one contiguous share of the launch's items, and its teams take turns along it.
+    """
+    program = current()
+    count, share = (node for node in program.declarations[:2] if isinstance(node, Word))
+    first = Word("group", (), 64) * share
+    turn = 0 if program.team == program.threads else (thread() // program.team).to(64)
+    return loop(first + turn, minimum(first + share, count), program.threads // program.team)

@@ -1,0 +1,250 @@
+"""Traced words, and the operations that work alike on them and on ints.
+
+A word is unsigned and wraps. A shift count is taken modulo the width. An int beside a word takes the word's
+type, and a one-lane word beside a vector is repeated in every lane. Comparisons give words of one bit.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import NoReturn, TypeAlias, overload
+
+from .program import Node, current
+
+
+def _operator(op: str, *, swap: bool = False, test: bool = False) -> Callable[[Word, Value], Word]:
+    def record(self: Word, other: Value) -> Word:
+        if not swap and isinstance(other, int) and other == 0 and op in ("add", "or", "xor", "shl", "shr"):
+            return self
+        a, b = alike(other, self) if swap else alike(self, other)
+        return Word(op, (a, b), 1 if test else a.bits, a.lanes)
+
+    return record
+
+
+class Word(Node):
+    """A value that a kernel will compute."""
+
+    __slots__ = ()
+
+    __add__ = __radd__ = _operator("add")
+    __mul__ = __rmul__ = _operator("mul")
+    __and__ = __rand__ = _operator("and")
+    __or__ = __ror__ = _operator("or")
+    __xor__ = __rxor__ = _operator("xor")
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swap=True)
+    __lshift__, __rlshift__ = _operator("shl"), _operator("shl", swap=True)
+    __rshift__, __rrshift__ = _operator("shr"), _operator("shr", swap=True)
+    __floordiv__, __mod__ = _operator("div"), _operator("rem")
+    __lt__, __gt__ = _operator("lt", test=True), _operator("lt", test=True, swap=True)
+    __le__, __ge__ = _operator("le", test=True), _operator("le", test=True, swap=True)
+    __eq__ = _operator("eq", test=True)  # type: ignore[assignment]
+    __ne__ = _operator("ne", test=True)  # type: ignore[assignment]
+
+    def __invert__(self) -> Word:
+        return self ^ -1
+
+    def __neg__(self) -> Word:
+        return 0 - self
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a traced word has no value yet, so Python cannot branch on it; use select or when")
+
+    def __getitem__(self, lanes: int | slice) -> Word:
+        chosen = range(self.lanes)[lanes]
+        return shuffle([self], [chosen] if isinstance(chosen, int) else chosen)
+
+    @property
+    def size(self) -> int:
+        """Bytes in all lanes together."""
+        return self.bits * self.lanes // 8
+
+    def to(self, bits: int) -> Word:
+        """Each lane cut, or extended with zeros, to `bits` bits."""
+        return self if bits == self.bits else Word("cast", (self,), bits, self.lanes)
+
+    def view(self, bits: int) -> Word:
+        """The same little-endian bytes as lanes of another width."""
+        source = self.args[0] if self.op == "view" else self
+        assert isinstance(source, Word)
+        return source if bits == source.bits else Word("view", (source,), bits, self.size * 8 // bits)
+
+    def split(self, lanes: int = 1) -> list[Word]:
+        """Consecutive runs of `lanes` lanes."""
+        return [self[i : i + lanes] for i in range(0, self.lanes, lanes)]
+
+    def repeat(self, times: int) -> Word:
+        """The whole vector, `times` times over."""
+        return shuffle([self], list(range(self.lanes)) * times)
+
+    def rearrange(self, pattern: Sequence[int]) -> Word:
+        """Reorder each run of len(pattern) lanes."""
+        return shuffle([self], [run + i for run in range(0, self.lanes, len(pattern)) for i in pattern])
+
+
+Value: TypeAlias = Word | int
+
+
+def constant(values: int | Sequence[int], bits: int = 32) -> Word:
+    """A known word, with one lane for each value."""
+    lanes = [values] if isinstance(values, int) else values
+    return Word("constant", (), bits, len(lanes), tuple(value % (1 << bits) for value in lanes))
+
+
+def word(value: Value, bits: int = 32) -> Word:
+    """A word as it is, or an int as a word of `bits` bits."""
+    return value if isinstance(value, Word) else constant(value, bits)
+
+
+def alike(*values: Value) -> tuple[Word, ...]:
+    """The values as words of one type."""
+    bits = lanes = 0
+    for value in values:
+        if isinstance(value, Word):
+            if bits not in (0, value.bits) or (min(lanes, value.lanes) > 1 and lanes != value.lanes):
+                raise TypeError(f"{lanes} x {bits} bits cannot meet {value.lanes} x {value.bits} bits")
+            bits, lanes = value.bits, max(lanes, value.lanes)
+    words = [word(value, bits) for value in values]
+    return tuple(each if each.lanes == lanes else each.repeat(lanes) for each in words)
+
+
+def shuffle(sources: Sequence[Word], indices: Sequence[int]) -> Word:
+    """The lanes at `indices` of the sources laid end to end."""
+    first, picks = sources[0], tuple(indices)
+    if all(source.op == "constant" for source in sources):
+        values = [value for source in sources for value in source.detail]
+        return constant([values[i] for i in picks], first.bits)
+    if len(sources) == 1 and picks == tuple(range(first.lanes)):
+        return first
+    if len(sources) == 1 and first.op == "shuffle":
+        return shuffle([x for x in first.args if isinstance(x, Word)], [first.detail[i] for i in picks])
+    if len(sources) > 1 and min(picks) >= first.lanes:
+        return shuffle(sources[1:], [i - first.lanes for i in picks])
+    if len(sources) > 1 and max(picks) < sum(source.lanes for source in sources[:-1]):
+        return shuffle(sources[:-1], picks)
+    return Word("shuffle", tuple(sources), first.bits, len(picks), picks)
+
+
+def join(parts: Sequence[Value], bits: int = 32) -> Word:
+    """The parts' lanes, end to end. Ints among them have `bits` bits."""
+    words = [word(part, bits) for part in parts]
+    return shuffle(words, range(sum(part.lanes for part in words)))
+
+
+@overload
+def select(condition: Value, chosen: Word, otherwise: Value) -> Word: ...
+@overload
+def select(condition: Value, chosen: Value, otherwise: Word) -> Word: ...
+@overload
+def select(condition: Value, chosen: Value, otherwise: Value) -> Value: ...
+def select(condition: Value, chosen: Value, otherwise: Value) -> Value:
+    """`chosen` in the lanes where the condition holds. Two ints make a word of 32 bits."""
+    if isinstance(chosen, int) and isinstance(otherwise, int):
+        if isinstance(condition, int):
+            return chosen if condition else otherwise
+        chosen = constant(chosen)
+    a, b = alike(chosen, otherwise)
+    if isinstance(condition, int):
+        return a if condition else b
+    if a.lanes < condition.lanes:
+        a, b = a.repeat(condition.lanes), b.repeat(condition.lanes)
+    return Word("select", (condition, a, b), a.bits, a.lanes)
+
+
+@overload
+def minimum(a: Word, b: Value) -> Word: ...
+@overload
+def minimum(a: Value, b: Value) -> Value: ...
+def minimum(a: Value, b: Value) -> Value:
+    return select(a < b, a, b)
+
+
+@overload
+def maximum(a: Word, b: Value) -> Word: ...
+@overload
+def maximum(a: Value, b: Value) -> Value: ...
+def maximum(a: Value, b: Value) -> Value:
+    return select(a < b, b, a)
+
+
+def byteswap(x: Word) -> Word:
+    """Each lane with its bytes in the opposite order."""
+    return Word("byteswap", (x,), x.bits, x.lanes)
+
+
+def reveal(x: Word) -> Word:
+    """Declare that a value made from secrets is public, as a verdict or a length is."""
+    return Word("reveal", (x,), x.bits, x.lanes)
+
+
+def opaque(x: Word) -> Word:
+    """The same value, hidden from the compiler so that a mask made from a secret cannot become a branch."""
+    return Word("opaque", (x,), x.bits, x.lanes)
+
+
+def intrinsic(name: str, *args: Word) -> Word:
+    """A CPU instruction from the LLVM printer's table. Its result has the type of its first argument."""
+    return Word("intrinsic", args, args[0].bits, args[0].lanes, name)
+
+
+def gate(table: int, a: Value, b: Value, c: Value) -> Value:
+    """Bit 4a + 2b + c of `table`, at every bit position: one instruction on NVIDIA GPUs and AVX-512."""
+    if any(isinstance(x, Word) for x in (a, b, c)):
+        args, target = alike(a, b, c), current().target
+        ternlog = "avx512f" in target.features and args[0].lanes == 16
+        if args[0].bits == 32 and (ternlog or "ptx" in target.features):
+            return Word("gate", args, 32, args[0].lanes, table)
+    rows = [i for i in range(8) if table >> i & 1]
+    terms = [(a if i & 4 else ~a) & (b if i & 2 else ~b) & (c if i & 1 else ~c) for i in rows]
+    return reduce(operator.or_, terms, a ^ a)
+
+
+def pick_bytes(low: Value, high: Value, selector: Value) -> Value:
+    """Byte i of the result is the byte of high:low that nibble i of the selector names.
+
+    This is PTX's prmt on 32-bit words: a nibble with its top bit set gives that byte's sign in all 8 bits.
+    """
+    if any(isinstance(x, Word) for x in (low, high, selector)) and "ptx" in current().target.features:
+        args = alike(low, high, selector)
+        return Word("pick_bytes", args, 32, args[0].lanes)
+    result: Value = 0
+    for i in range(4):
+        nibble = selector >> 4 * i
+        byte = select((nibble & 4) == 0, low, high) >> 8 * (nibble & 3) & 0xFF
+        result = result | select((nibble & 8) == 0, byte, (byte >> 7) * 0xFF) << 8 * i
+    return result
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Arithmetic modulo 2**bits. An int does not know its width, so the primitives say it through this."""
+
+    bits: int
+
+    def add(self, *terms: Value) -> Value:
+        """The sum, taken from left to right, so put the term that is ready last at the end."""
+        known = sum(term for term in terms if isinstance(term, int)) % (1 << self.bits)
+        words = [term for term in terms if isinstance(term, Word)]
+        if not words:
+            return known
+        total = words[0]
+        for term in [known, *words[1:]] if known else words[1:]:
+            args = alike(total, term)
+            total = Word("sum", args, self.bits, args[0].lanes)
+        return total
+
+    def rotl(self, x: Value, count: int) -> Value:
+        count %= self.bits
+        if isinstance(x, int):
+            x %= 1 << self.bits
+            return (x << count | x >> (self.bits - count)) % (1 << self.bits)
+        return Word("rotl", (x,), x.bits, x.lanes, count) if count else x
+
+    def rotr(self, x: Value, count: int) -> Value:
+        return self.rotl(x, -count)
+
+
+W32, W64 = Ring(32), Ring(64)
