@@ -69,3 +69,8 @@ def test_two_input_gates_are_of_the_allowed_kinds(box: int) -> None:
     gates, _ = TWO_INPUT[box]
     for table, a, b in gates:
         assert table in (AND, OR, XOR, AND_NOT) or (table == NOT and a == b)
+
+
+def test_circuits_stay_small() -> None:
+    assert sum(len(gates) for gates, _ in THREE_INPUT) <= 8 * 21
+    assert sum(len(gates) for gates, _ in TWO_INPUT) <= 8 * 44

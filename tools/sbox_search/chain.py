@@ -20,14 +20,10 @@ LINK = np.dtype(
 )
 
 
-def scores(alpha: float) -> Any:
-    return np.array(
-        [
-            [1000 * (alpha * log2(comb(i + j, i)) + (1 - alpha) * (i + j)) for j in range(65)]
-            for i in range(65)
-        ],
-        "i4",
-    )
+def scores() -> Any:
+    """How hard `on` and `off` are to tell apart, by their sizes: a blend of their entropy and their total."""
+    sizes = range(65)
+    return np.array([[700 * log2(comb(i + j, i)) + 300 * (i + j) for j in sizes] for i in sizes], "i4")
 
 
 @compiled
@@ -83,9 +79,9 @@ def extend_by_side(
                 care = (mixed(side, on, off) | mixed(~side, on, off)) & (on | off)
                 rest = care & (on ^ side)
                 score = score_of[ones(rest), ones(care ^ rest)]
-                if score < cutoff:
+                if score < cutoff and side:
                     offer(work, beam, score, rest, care ^ rest, parent, a, b, side if new else 0)
-                if not new:
+                if not new:  # x & y is the member itself
                     break
 
 

@@ -17,6 +17,7 @@ INPUTS, OUTPUTS = 6, 4
 CAPACITY = 255
 POOL = 64
 NONE = 1 << 30
+CANDIDATES = 8  # find_gate stops looking once it has this many to choose from
 
 # Records reach compiled code as one pointer, so that a call costs no reference counting.
 Record = Any
@@ -50,7 +51,7 @@ WORK = np.dtype(
     align=True,
 )
 
-compiled = njit(_nrt=False, error_model="numpy", cache=True)
+compiled = njit(_nrt=False, error_model="numpy")
 
 
 @intrinsic
@@ -130,6 +131,7 @@ def swap_blocks(rows: Any, width: int, mask: int) -> None:
 
 @compiled
 def fill_columns(work: Record) -> None:
+    """Transpose the 64 x 64 bit matrix of the pool's values."""
     for member in range(POOL):
         work.column[member] = work.value[member]
     swap_blocks(work.column, 32, 0x00000000FFFFFFFF)
@@ -215,7 +217,7 @@ def find_gate(work: Record, on: int, off: int, arity: int, kept: int) -> tuple[i
     best, found = NONE, (NONE, 0, 0, 0)
     rest = -1 if work.count == POOL else (1 << work.count) - 1
     firsts = branches(work, on, off, 0, rest) if arity == 3 else 1
-    start, start2, left = below(work, work.count), below(work, work.count), 8
+    start, start2, left = below(work, work.count), below(work, work.count), CANDIDATES
     while firsts:
         a = next_member(firsts, start)
         firsts &= ~(1 << a)

@@ -25,6 +25,10 @@ from net import (
     tidy,
 )
 
+GROW = 10  # percentage of steps that may take the circuit one gate above the smallest seen
+FAR = 30  # percentage of guessed operands that come from anywhere in the pool
+TRIES = 4  # guesses at a two-gate replacement in one step
+
 
 @compiled
 def bypass(net: Record, work: Record, gate: int, on: int, off: int) -> bool:
@@ -45,9 +49,9 @@ def bypass(net: Record, work: Record, gate: int, on: int, off: int) -> bool:
 
 
 @compiled
-def nearby(net: Record, work: Record, gate: int, far: int) -> int:
+def nearby(net: Record, work: Record, gate: int) -> int:
     """A random pool member, most often one that is one or two levels below `gate`."""
-    if below(work, 100) < far:
+    if below(work, 100) < FAR:
         return below(work, work.count)
     wire = net.operands[gate, below(work, 3)]
     if wire >= INPUTS and below(work, 2):
@@ -56,13 +60,11 @@ def nearby(net: Record, work: Record, gate: int, far: int) -> int:
 
 
 @compiled
-def use_two_gates(
-    net: Record, work: Record, gate: int, on: int, off: int, arity: int, budget: int, far: int
-) -> bool:
+def use_two_gates(net: Record, work: Record, gate: int, on: int, off: int, arity: int, budget: int) -> bool:
     """Try to rebuild `gate` from guessed operands and one new gate, keeping at most `budget` gates alive."""
-    a = b = nearby(net, work, gate, far)
+    a = b = nearby(net, work, gate)
     if arity == 3 and gate < net.size - OUTPUTS:
-        b = nearby(net, work, gate, far)
+        b = nearby(net, work, gate)
     kept = work.keeps[a] | work.keeps[b]
     if ones(kept) >= budget:
         return False
@@ -84,7 +86,7 @@ def use_two_gates(
 
 
 @compiled
-def step(net: Record, work: Record, grow: bool, tries: int, far: int) -> None:
+def step(net: Record, work: Record, grow: bool) -> None:
     arity = net.arity
     gate = INPUTS + below(work, net.size - INPUTS - (OUTPUTS if arity == 2 else 0))
     is_output = gate >= net.size - OUTPUTS
@@ -95,8 +97,8 @@ def step(net: Record, work: Record, grow: bool, tries: int, far: int) -> None:
         tidy(net, work, 0)
         return
     if budget and below(work, 4):
-        for _ in range(tries):
-            if use_two_gates(net, work, gate, on, off, arity, budget, far):
+        for _ in range(TRIES):
+            if use_two_gates(net, work, gate, on, off, arity, budget):
                 tidy(net, work, 1)
                 return
     cost, a, b, c = find_gate(work, on, off, 2 if is_output else arity, 0)
@@ -106,13 +108,13 @@ def step(net: Record, work: Record, grow: bool, tries: int, far: int) -> None:
 
 
 @compiled
-def walk(nets: Any, work: Record, steps: int, heat: int, margin: int, tries: int, far: int) -> None:
+def walk(nets: Any, work: Record, steps: int) -> None:
     """Walk from nets[0] and leave there the last of the smallest circuits seen. nets[1] is scratch."""
     nets[1] = nets[0]
     best, net = nets[0], nets[1]
     for _ in range(steps):
         if net.size == INPUTS + OUTPUTS:
             break
-        step(net, work, net.size < best.size + margin and below(work, 1000) < heat, tries, far)
+        step(net, work, net.size == best.size and below(work, 100) < GROW)
         if net.size <= best.size:
             nets[0] = net
