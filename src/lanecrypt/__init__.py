@@ -1,0 +1,28 @@
+"""Hash and encrypt bulk data where it already is: GPU tensors, columns and files."""
+
+from . import hazmat
+from ._containers.ragged import Ragged
+from ._devices import devices
+from ._errors import AuthenticationError, DeviceError, Error
+from ._ops.cipher_rows import decrypt_rows, encrypt_rows
+from ._ops.hashing import digest, digest_rows, hasher
+from ._ops.sealing import decrypt, encrypt, generate_key
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AuthenticationError",
+    "DeviceError",
+    "Error",
+    "Ragged",
+    "decrypt",
+    "decrypt_rows",
+    "devices",
+    "digest",
+    "digest_rows",
+    "encrypt",
+    "encrypt_rows",
+    "generate_key",
+    "hasher",
+    "hazmat",
+]

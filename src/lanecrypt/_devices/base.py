@@ -6,7 +6,8 @@ import copy
 import ctypes
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol, Self
@@ -35,6 +36,7 @@ class Compiled:
         self.layout = struct.Struct(f"<{len(program.parameters)}Q")
         self.pointers = [i for i, kind in enumerate(program.parameters) if kind == "pointer"]
         self.keys = program.parameters.index("keys") if "keys" in program.parameters else None
+        self.unit = program.unit
         self.block_size = self.layout.size + (KEYS_SIZE if self.keys else 0)
 
     def share(self, items: int) -> int:
@@ -46,7 +48,8 @@ class Compiled:
         """Lay out the structure that a GPU kernel takes by value."""
         self.layout.pack_into(block.view(), 0, *values)
         if self.keys:
-            ctypes.memmove(block.address + self.layout.size, values[self.keys], KEYS_SIZE)
+            address, size = values[self.keys : self.keys + 2]
+            ctypes.memmove(block.address + self.layout.size, address, min(size, KEYS_SIZE))
 
 
 def flatten(items: int, share: int, arguments: tuple[int | Argument, ...]) -> list[int]:
@@ -66,6 +69,8 @@ class Device(ABC):
     """What `Memory.device` is for the memory that this device can use."""
     host: Device
     """The CPU that expands keys and does other small steps for this device."""
+    delegates = False
+    """Whether work that OpenSSL does better goes to it."""
 
     def __init__(self) -> None:
         self.kernels: dict[Hashable, Compiled] = {}
@@ -99,7 +104,7 @@ class Device(ABC):
 
     @abstractmethod
     def keep(self, size: int) -> Memory:
-        """Memory that outlives the call, and is freed with its last reference."""
+        """Memory that outlives the call, and is wiped and freed with its last reference."""
 
     def queue(self, *memories: Memory) -> Queue:
         """A queue for one call, whose work comes after the caller's own on these memories."""
@@ -141,8 +146,8 @@ class Queue(ABC):
                 threads.fill(memory)
 
     @abstractmethod
-    def launch(self, kernel: Compiled, items: int, work: int, *arguments: int | Argument) -> None:
-        """Run a kernel on `items` items. `work` is as many bytes as a CPU's AES would do in the same time."""
+    def launch(self, kernel: Compiled, amount: int, work: int, *arguments: int | Argument) -> None:
+        """Run a kernel on `amount` rows or bytes. `work` is its cost on a CPU, in bytes of AES."""
 
     @abstractmethod
     def fill(self, target: Memory, byte: int = 0) -> None:
@@ -206,13 +211,14 @@ class Queue(ABC):
                 self.copy(piece, source[at : at + PIECE])
                 self.copy(target[at : at + PIECE], piece)
 
+    def at(self, memory: Memory) -> AbstractContextManager[Queue]:
+        """A queue where the memory is: this one if it will do."""
+        return nullcontext(self) if self.owns(memory) else (memory.device or self.device.host).queue(memory)
+
     def wipe(self, target: Memory) -> None:
         """Zero memory on any device."""
-        if self.owns(target):
-            self.fill(target)
-        else:
-            with (target.device or self.device.host).queue(target) as other:
-                other.fill(target)
+        with self.at(target) as home:
+            home.fill(target)
 
     def local(self, source: Memory) -> Memory:
         """The bytes where this device can read them: as they are, or copied to scratch memory."""
@@ -231,7 +237,7 @@ class Queue(ABC):
         host, local = (each[:size] for each in self._staging)
         produce(host)
         if not self.owns(host):
-            self.transfer(local, host)
+            self.copy(local, host)
         return local
 
     def _drop_staging(self) -> None:
@@ -239,6 +245,36 @@ class Queue(ABC):
             self.fill(self._staging[1])
             self.free(self._staging[1])
         self._staging = None
+
+    def pieces(self, source: Memory) -> Iterator[Memory]:
+        """The bytes on this device: whole if they are here, or else streamed, each piece replacing the last."""
+        if self.owns(source):
+            yield source
+        else:
+            for at in range(0, source.size, PIECE):
+                yield self._staged(source[at : at + PIECE])
+
+    def _staged(self, piece: Memory) -> Memory:
+        return piece if self.owns(piece) else self.stage(piece.size, lambda host: self.copy(host, piece))
+
+    def exchange(
+        self, source: Memory, sink: Memory, source_step: int = PIECE, sink_step: int = PIECE
+    ) -> Iterable[tuple[Memory, Memory]]:
+        """Like `pieces`, with a place on this device for each piece's result, which then goes to `sink`."""
+        if source.device is sink.device is self.device.space:
+            return ((source, sink),)
+        return self._exchange(source, sink, source_step, sink_step)
+
+    def _exchange(
+        self, source: Memory, sink: Memory, source_step: int, sink_step: int
+    ) -> Iterator[tuple[Memory, Memory]]:
+        spare = None if self.owns(sink) else self.scratch(min(sink.size, sink_step))
+        for i in range(max(-(-source.size // source_step), -(-sink.size // sink_step))):
+            place = sink[i * sink_step : (i + 1) * sink_step]
+            made = spare[: place.size] if spare else place
+            yield self._staged(source[i * source_step : (i + 1) * source_step]), made
+            if spare:
+                self.copy(place, made)
 
     def read(self, source: Memory) -> bytes:
         """A few bytes from anywhere."""

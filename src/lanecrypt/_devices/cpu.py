@@ -11,7 +11,7 @@ from .._ir import Program, Target
 from .._ir.llvm import print_llvm
 from . import threads
 from .base import Argument, Compiled, Device, Queue, flatten
-from .memory import Memory, new_memory
+from .memory import Memory, new_memory, with_cleanup
 
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_uint64)
 _SHARES_PER_THREAD = 4
@@ -40,6 +40,7 @@ def _host_features() -> dict[str, bool]:
 class CpuDevice(Device):
     id = "cpu"
     space = None
+    delegates = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -93,11 +94,12 @@ class CpuDevice(Device):
         return CpuQueue(self)
 
     def keep(self, size: int) -> Memory:
-        return new_memory(size)
+        return with_cleanup(new_memory(size), threads.fill)
 
 
 class CpuQueue(Queue):
-    def launch(self, kernel: Compiled, items: int, work: int, *arguments: int | Argument) -> None:
+    def launch(self, kernel: Compiled, amount: int, work: int, *arguments: int | Argument) -> None:
+        items = -(-amount // kernel.unit)
         if work < 2 * threads.GRAIN or items < 2:
             kernel.handle(kernel.layout.pack(*flatten(items, items, arguments)), 0)
             return

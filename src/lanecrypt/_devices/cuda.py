@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property
@@ -16,7 +15,7 @@ from .base import Argument, Compiled, Device, Queue, flatten
 from .cpu import CPU
 from .cuda_driver import check, compile_cubin, compiler_version, driver
 from .cuda_staging import Ring
-from .memory import UNKNOWN_STREAM, Memory
+from .memory import UNKNOWN_STREAM, Memory, with_cleanup
 
 _DIRECT = 256 << 10
 """Transfers up to this size are left to the driver, and need no pinned buffer."""
@@ -109,19 +108,13 @@ class CudaDevice(Device):
     def keep(self, size: int) -> Memory:
         with self.new_queue() as queue:
             address = int(check(queue.cu.cuMemAlloc(size + 16)))
-        owner = _Allocation()
-        weakref.finalize(owner, self._discard, address, size).atexit = False
-        return Memory(address, size, owner, self.space, UNKNOWN_STREAM)
+        return with_cleanup(Memory(address, size, None, self.space, UNKNOWN_STREAM), self._discard)
 
-    def _discard(self, address: int, size: int) -> None:
+    def _discard(self, memory: Memory) -> None:
         with suppress(DeviceError), self.new_queue() as queue:  # A forked child has nothing to free.
             check(queue.cu.cuCtxSynchronize())  # Another library may still be reading it on any stream.
-            check(queue.cu.cuMemsetD8(address, 0, size))
-            check(queue.cu.cuMemFree(address))
-
-
-class _Allocation:
-    """The owner of memory from `keep`."""
+            queue.fill(memory)
+            check(queue.cu.cuMemFree(memory.address))
 
 
 _ParameterBlock = ctypes.c_uint64 * 160
@@ -160,7 +153,8 @@ class CudaQueue(Queue):
                 self._ring = Ring()
         return self._ring
 
-    def launch(self, kernel: Compiled, items: int, work: int, *arguments: int | Argument) -> None:
+    def launch(self, kernel: Compiled, amount: int, work: int, *arguments: int | Argument) -> None:
+        items = -(-amount // kernel.unit)
         if not items:
             return
         share, block = kernel.share(items), _ParameterBlock()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import sys
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -107,6 +108,17 @@ def new_memory(size: int) -> Memory:
 
 
 _SMALL = ctypes.c_uint64 * 128, ctypes.c_uint64 * 512
+
+
+def with_cleanup(memory: Memory, cleanup: Callable[[Memory], object]) -> Memory:
+    """The same bytes, under an owner that calls `cleanup` on them when its last reference goes."""
+    owner = _Owner()
+    weakref.finalize(owner, cleanup, memory).atexit = False
+    return Memory(memory.address, memory.size, owner, memory.device, memory.stream)
+
+
+class _Owner:
+    pass
 
 
 def prefer_huge_pages(memory: Memory) -> None:

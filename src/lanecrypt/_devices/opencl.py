@@ -11,7 +11,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from typing import Any
 
@@ -21,7 +21,7 @@ from .._ir.c import OPENCL, print_c
 from . import threads
 from .base import Argument, Compiled, Device, Queue, flatten
 from .cpu import CPU
-from .memory import Memory, new_memory
+from .memory import Memory, new_memory, with_cleanup
 
 _OFFSET_BITS = 40
 _NO_PLATFORM = "no OpenCL device was found; install your GPU's OpenCL driver, or PoCL to run on the CPU"
@@ -118,6 +118,13 @@ class OpenClDevice(Device):
         return OpenClQueue(self)
 
     def keep(self, size: int) -> Memory:
+        return with_cleanup(self.allocate(size), self._discard)
+
+    def _discard(self, memory: Memory) -> None:
+        with suppress(DeviceError), self.new_queue() as queue:
+            queue.fill(memory)
+
+    def allocate(self, size: int) -> Memory:
         with _reporting() as cl:  # Kernels read whole aligned words, so the last one must be ours too.
             buffer = _Buffer(cl.Buffer(self.commands.context, cl.mem_flags.READ_WRITE, size + 16))
         number = 0
@@ -134,7 +141,8 @@ class OpenClDevice(Device):
 class OpenClQueue(Queue):
     device: OpenClDevice
 
-    def launch(self, kernel: Compiled, items: int, work: int, *arguments: int | Argument) -> None:
+    def launch(self, kernel: Compiled, amount: int, work: int, *arguments: int | Argument) -> None:
+        items = -(-amount // kernel.unit)
         if not items:
             return
         share, block = kernel.share(items), new_memory(kernel.block_size)
@@ -151,7 +159,7 @@ class OpenClQueue(Queue):
         threads.fill(block)
 
     def allocate(self, size: int) -> Memory:
-        return self.device.keep(size)
+        return self.device.allocate(size)
 
     def fill(self, target: Memory, byte: int = 0) -> None:
         if target.size:

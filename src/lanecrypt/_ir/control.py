@@ -101,8 +101,8 @@ def together(count: Value) -> Iterator[Word]:
     return loop(thread().to(count.bits if isinstance(count, Word) else 32), count, current().threads)
 
 
-def items() -> Iterator[Word]:
-    """The work items of this thread's team, in 64 bits.
+def items(unit: int = 1) -> Iterator[Word]:
+    """Cut the launch's rows or bytes into items of `unit`, and give the start of each that this team takes.
 
     Each group has one contiguous share of the launch's items, and its teams take turns along it.
     """
@@ -110,4 +110,6 @@ def items() -> Iterator[Word]:
     count, share = (node for node in program.declarations[:2] if isinstance(node, Word))
     first = Word("group", (), 64) * share
     turn = 0 if program.team == program.threads else (thread() // program.team).to(64)
-    return loop(first + turn, minimum(first + share, count), program.threads // program.team)
+    program.unit = unit
+    step = program.threads // program.team
+    return loop((first + turn) * unit, minimum(first + share, count) * unit, step * unit)

@@ -92,7 +92,9 @@ class _Printer:
     def block(self, body: list[Node]) -> None:
         for node, following in zip(body, [*body[1:], None], strict=False):
             if node.op == "when":
-                self.branch(node, following if following and following.op == "otherwise" else None)
+                self.branch(
+                    node, following if following is not None and following.op == "otherwise" else None
+                )
             elif node.op == "loop":
                 self.loop(node)
             elif node.op == "set":

@@ -68,6 +68,8 @@ class Program:
     """Threads in a group."""
     team: int = 1
     """Threads that share one work item."""
+    unit: int = 1
+    """How much of a launch's rows or bytes one work item covers."""
     shared_size: int = 0
     resident: bool = False
     """Whether a group has tables to fill, so that it should stay and take many items."""

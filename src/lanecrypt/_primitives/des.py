@@ -5,7 +5,7 @@ Planes are listed in the standard's order, so its tables, which count from 1, on
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import TypeVar
 
@@ -51,12 +51,12 @@ def subkeys(key: Sequence[T]) -> list[list[T]]:
 
 
 def feistel(
-    left: Sequence[Value], right: Sequence[Value], key: Sequence[Value], ternary: bool
+    left: Sequence[Value], right: Sequence[Value], key: Callable[[int], Value], ternary: bool
 ) -> list[Value]:
-    """left xor f(right, key). `ternary` says that the machine has gates of three inputs."""
+    """left xor f(right, key), where key(i) gives a plane. `ternary` picks the circuits with three-input gates."""
     result, expanded = list(left), permute(right, E)
     for box in range(8):
-        wires = [expanded[i] ^ key[i] for i in range(6 * box, 6 * box + 6)]
+        wires = [expanded[i] ^ key(i) for i in range(6 * box, 6 * box + 6)]
         places = [P.index(4 * box + bit + 1) for bit in range(4)]
         sums = (_ternary_sbox if ternary else _binary_sbox)(box, wires, [left[place] for place in places])
         for place, plane in zip(places, sums, strict=True):

@@ -1,0 +1,163 @@
+"""Making results in the caller's own array library, on the caller's device."""
+
+from __future__ import annotations
+
+import math
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._devices import UNKNOWN_STREAM, Device, Memory, cuda_device, new_bytes, of_array
+
+Shape = tuple[int, ...]
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    """NumPy itself has no bfloat16 or float8; the ml_dtypes package adds them."""
+    if name.startswith(("bfloat", "float8")):
+        try:
+            import ml_dtypes
+        except ImportError:
+            raise TypeError(f"NumPy has no {name} without ml_dtypes; pip install ml_dtypes") from None
+        return np.dtype(getattr(ml_dtypes, name))
+    return np.dtype(name)
+
+
+class Library:
+    """NumPy, and the base of the others. Dtypes go by NumPy's names."""
+
+    index_dtype = "int64"
+
+    def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
+        """An array to fill, and its bytes. Once they are written, `finish` makes it the result."""
+        array = np.empty(shape, numpy_dtype(dtype))
+        return array, of_array(array)
+
+    def finish(self, array: Any) -> Any:
+        return array
+
+    def part(self, array: Any, memory: Memory, shape: Shape) -> Any:
+        """`memory`, which is the start of a contiguous array, as uint8 that shares its bytes."""
+        return memory.array().reshape(shape)
+
+
+class _Buffers(Library):
+    """bytes, and anything else that has only the buffer protocol."""
+
+    def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
+        return new_bytes(shape[0]) if len(shape) == 1 and dtype == "uint8" else super().empty(shape, dtype)
+
+    def part(self, array: Any, memory: Memory, shape: Shape) -> Any:
+        if len(shape) > 1:
+            return super().part(array, memory, shape)
+        return memoryview(array).cast("B")[: memory.size] if memory.size else memoryview(b"")
+
+
+NUMPY, BUFFERS = Library(), _Buffers()
+
+
+@dataclass
+class Torch(Library):
+    device: Any
+
+    def memory(self, tensor: Any) -> Memory:
+        if self.device.type == "cpu":
+            return Memory(tensor.data_ptr(), tensor.nbytes, tensor)
+        # The public current_stream() builds a Stream object, which takes longer than a small kernel.
+        torch, index = sys.modules["torch"], tensor.get_device()
+        raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        stream = raw(index) if raw else torch.cuda.current_stream(index).cuda_stream
+        return Memory(tensor.data_ptr(), tensor.nbytes, tensor, cuda_device(index), stream)
+
+    def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
+        torch = sys.modules["torch"]
+        tensor = torch.empty(shape, dtype=getattr(torch, dtype), device=self.device)
+        return tensor, self.memory(tensor)
+
+    def part(self, array: Any, memory: Memory, shape: Shape) -> Any:
+        uint8 = sys.modules["torch"].uint8
+        if array.dtype is uint8 and array.shape == shape:
+            return array
+        flat = array.detach().as_strided((array.numel(),), (1,))
+        return flat.view(uint8)[: memory.size].view(shape)
+
+
+@dataclass
+class CuPy(Library):
+    ordinal: int
+
+    def memory(self, array: Any) -> Memory:
+        stream = sys.modules["cupy"].cuda.get_current_stream(self.ordinal).ptr
+        return Memory(array.data.ptr, array.nbytes, array, cuda_device(self.ordinal), stream)
+
+    def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
+        cupy = sys.modules["cupy"]
+        with cupy.cuda.Device(self.ordinal):
+            array = cupy.empty(shape, numpy_dtype(dtype))
+        return array, self.memory(array)
+
+    def part(self, array: Any, memory: Memory, shape: Shape) -> Any:
+        if array.dtype == np.uint8 and array.shape == shape:
+            return array
+        return sys.modules["cupy"].ndarray(shape, np.uint8, array.data)
+
+
+@dataclass
+class Jax(Library):
+    """JAX offers no stream and no empty array, so a result is a new array of zeros that nobody else has seen."""
+
+    device: Any
+
+    @property
+    def index_dtype(self) -> str:  # type: ignore[override]
+        return "int64" if sys.modules["jax"].config.jax_enable_x64 else "int32"
+
+    def memory(self, array: Any) -> Memory:
+        address = array.block_until_ready().unsafe_buffer_pointer()
+        return Memory(
+            address, array.nbytes, array, cuda_device(self.device.local_hardware_id), UNKNOWN_STREAM
+        )
+
+    def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
+        jax = sys.modules["jax"]
+        if jax.dtypes.canonicalize_dtype(dtype) != numpy_dtype(dtype):
+            raise TypeError(
+                f'JAX would narrow {dtype} to 32 bits; call jax.config.update("jax_enable_x64", True)'
+            )
+        if self.device.platform != "gpu":
+            return super().empty(shape, dtype)
+        with jax.default_device(self.device):
+            array = jax.device_put(jax.numpy.zeros(shape, dtype), self.device)
+        return array, self.memory(array)
+
+    def finish(self, array: Any) -> Any:
+        return sys.modules["jax"].device_put(array, self.device) if isinstance(array, np.ndarray) else array
+
+
+class DeviceArray:
+    """A result on a GPU, for a caller whose library we do not know. Any of them can adopt it without a copy."""
+
+    def __init__(self, memory: Memory, shape: Shape, dtype: str) -> None:
+        self._memory, self.shape, self.dtype = memory, shape, numpy_dtype(dtype)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, object]:
+        address = self._memory.address if self._memory.size else 0
+        return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "data": (address, False)}
+
+
+@dataclass
+class AnyCuda(Library):
+    device: Device
+
+    def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
+        memory = self.device.keep(math.prod(shape) * numpy_dtype(dtype).itemsize)
+        return DeviceArray(memory, shape, dtype), memory
+
+    def part(self, array: Any, memory: Memory, shape: Shape) -> Any:
+        return DeviceArray(memory, shape, "uint8")

@@ -1,0 +1,1 @@
+"""What users store: layouts, limits and parsers. Nothing here runs a kernel."""

@@ -1,0 +1,263 @@
+"""Finding rows, and the kernels that check, order, lay out and pack them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from .._ir import (
+    Pointer,
+    Public,
+    Target,
+    Value,
+    Variable,
+    Variables,
+    Word,
+    barrier,
+    constant,
+    current,
+    group_of,
+    items,
+    loop,
+    maximum,
+    minimum,
+    otherwise,
+    parameter,
+    select,
+    shared,
+    thread,
+    together,
+    when,
+    word,
+)
+from .access import either, read, write
+
+NO_ROW = 2**64 - 1
+SURVEY_FIELDS = 6
+_PAGE = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Messages inside `data`: from starts[i] to ends[i], or `width` bytes every `stride` if those are absent."""
+
+    data: Pointer
+    starts: Public
+    ends: Public
+    valid: Public
+    """A byte for each row, zero for a null. It may be absent."""
+    index_size: Word
+    stride: Word
+    width: Word
+    count: Word
+
+    @classmethod
+    def declare(cls) -> Self:
+        pointers = Pointer.declare(), Public.declare(), Public.declare(), Public.declare()
+        return cls(*pointers, *[parameter("scalar") for _ in range(4)])
+
+    def bounds(self, indices: Sequence[Word]) -> list[tuple[Word, Word]]:
+        like = [word(0, 64)] * (2 * len(indices))
+
+        def listed(bits: int) -> list[Word]:
+            return [
+                side.load(i * (bits // 8), bits).to(64) for i in indices for side in (self.starts, self.ends)
+            ]
+
+        both = either(
+            self.index_size == 0,
+            lambda: [i * self.stride + extra for i in indices for extra in (0, self.width)],
+            lambda: either(self.index_size == 4, lambda: listed(32), lambda: listed(64), like),
+            like,
+        )
+        return list(zip(both[::2], both[1::2], strict=True))
+
+    def present(self, indices: Sequence[Word]) -> list[Word]:
+        """Whether each row is not null."""
+        ones = [word(1)] * len(indices)
+        flags = either(
+            self.valid.size == 0, lambda: ones, lambda: [self.valid.load(i, 8).to(32) for i in indices], ones
+        )
+        return [flag != 0 for flag in flags]
+
+    def locate(self, indices: Sequence[Word]) -> list[Pointer]:
+        """The rows' bytes. A null row has none."""
+        bounds = self.bounds(indices)
+        sizes = Variables([end - start for start, end in bounds])
+        with when(self.valid.size != 0):
+            sizes.values = [
+                select(self.valid.load(i, 8) != 0, n, 0) for i, n in zip(indices, sizes.values, strict=True)
+            ]
+        rows = [self.data.slice(start, size) for (start, _), size in zip(bounds, sizes.values, strict=True)]
+        if current().target.gpu:
+            return rows
+        # Rows from several allocations come as addresses from 0. Then only a row's last page is known to exist.
+        reaches = Variables([word(row.reach) for row in rows])
+        with when(self.data.address() == 0):
+            reaches.values = [
+                select(row.size == 0, 0, row.size + (-row.address(row.size) & _PAGE - 1)) for row in rows
+            ]
+        return [replace(row, reach=reach) for row, reach in zip(rows, reaches.values, strict=True)]
+
+    def row(self, index: Word) -> Pointer:
+        return self.locate([index])[0]
+
+
+class Order(Public):
+    """The order in which to take rows, as 32-bit indices. If it is absent, they are taken as they come."""
+
+    def indices(self, positions: Sequence[Word]) -> list[Word]:
+        listed = list(positions)
+        return either(
+            self.size == 0, lambda: listed, lambda: [self.load(4 * i).to(64) for i in listed], listed
+        )
+
+    def batch(self, first: Word, width: int, count: Word) -> list[Word]:
+        """`width` rows for as many lanes. Spare lanes repeat the last row, which does no harm."""
+        return self.indices([first, *[minimum(first + lane, count - 1) for lane in range(1, width)]])
+
+
+@dataclass(frozen=True, eq=False)
+class Resize:
+    """The size of a row's result: add `grow`, round down to a multiple of `block`, take off `shrink` and trims[i]."""
+
+    grow: Word
+    block: Word
+    shrink: Word
+    trims: Public
+
+    @classmethod
+    def declare(cls) -> Self:
+        return cls(parameter("scalar"), parameter("scalar"), parameter("scalar"), Public.declare())
+
+    def size(self, index: Word, size: Word, present: Word) -> Word:
+        none = [word(0, 64)]
+        (trim,) = either(self.trims.size == 0, lambda: none, lambda: [self.trims.load(index, 8).to(64)], none)
+        rounded = size + self.grow & -self.block
+        return select(present, rounded - minimum(self.shrink + trim, rounded), 0)
+
+
+def survey(target: Target, /, rows: Rows, resize: Resize, run: Word, out: Public) -> None:
+    """Summarise each run of `run` rows. Nulls count only as to whether their bounds are sound.
+
+    The fields are the bytes in the rows and in their results, the least and the greatest size, the OR of the
+    sizes, and the first row that runs backwards or out of the data.
+    """
+    group_of(64)
+    for item in items():
+        fields = Variables([word(value, 64) for value in (0, 0, NO_ROW, 0, 0, NO_ROW)])
+        for i in loop(item * run, minimum(item * run + run, rows.count)):
+            ((start, end),), (present,) = rows.bounds([i]), rows.present([i])
+            size, unsound = select(present, end - start, 0), (end < start) | (end > rows.data.size)
+            total, result, least, greatest, bits, first_bad = fields.values
+            fields.values = [
+                total + size,
+                result + resize.size(i, size, present),
+                select(present, minimum(least, size), least),
+                maximum(greatest, size),
+                bits | size,
+                select(unsound, minimum(first_bad, i), first_bad),
+            ]
+        for field, value in enumerate(fields.values):
+            out.store(8 * (SURVEY_FIELDS * item + field), value)
+
+
+def lay_out(
+    target: Target, /, rows: Rows, resize: Resize, run: Word, firsts: Public, index_size: Word, out: Public
+) -> None:
+    """Write the count + 1 offsets of the results, given the offset at which each run begins."""
+
+    def put(i: Value, offset: Word) -> None:
+        with when(index_size == 4):
+            out.store(4 * i, offset.to(32))
+        with otherwise():
+            out.store(8 * i, offset)
+
+    group_of(64)
+    for item in items():
+        offset = Variable(firsts.load(8 * item, 64))
+        with when(item == 0):
+            put(0, offset.value)
+        for i in loop(item * run, minimum(item * run + run, rows.count)):
+            ((start, end),), (present,) = rows.bounds([i]), rows.present([i])
+            offset.value += resize.size(i, end - start, present)
+            put(i + 1, offset.value)
+
+
+def longest_first(target: Target, /, rows: Rows, out: Public) -> None:
+    """Write an Order that puts rows of like size in neighbouring lanes, by a counting sort of each window.
+
+    A CPU's window is small so that its rows stay in cache, and so that every thread gets long and short rows.
+    """
+    window, classes = 1 << 16 if target.gpu else 1 << 11, 256
+    group_of(1024, team=1024)
+    places = shared(4 * classes, "public")
+
+    def place_of(i: Word) -> Word:
+        """Eight classes to an octave, like a tiny floating-point number, counted from the largest."""
+        size, exponent = minimum(word(rows.row(i).size) >> 4, 2**31).to(32), word(0)
+        for step in 16, 8, 4, 2, 1:
+            shift = select(size >> step >= 8, step, 0)
+            size, exponent = size >> shift, exponent + shift
+        return 4 * (classes - 1 - (8 * exponent + size))
+
+    for first in items(window):
+        count = minimum(rows.count - first, window)
+        for each in together(classes):
+            places.store(4 * each, word(0))
+        barrier()
+        for i in together(count):
+            places.fetch_add(place_of(first + i), 1)
+        barrier()
+        with when(thread() == 0):
+            before = Variable(first.to(32))
+            for at in loop(0, 4 * classes, 4):
+                members = places.load(at)
+                places.store(at, before.value)
+                before.value += members
+        barrier()
+        for i in together(count):
+            out.store(4 * places.fetch_add(place_of(first + i), 1).to(64), (first + i).to(32))
+        barrier()
+
+
+def pack(target: Target, /, rows: Rows, out: Rows) -> None:
+    """Copy each row to its place in `out`."""
+    group_of(128)
+    for i in items():
+        source, sink = rows.row(i), out.row(i)
+        for at in loop(0, word(source.size), 16):
+            write(sink, at, read(source, at, 16))
+
+
+def view_bounds(
+    target: Target, /, views: Public, valid: Public, buffers: Public, starts: Public, ends: Public
+) -> None:
+    """Turn Arrow's 16-byte string views into addresses, on a CPU. `buffers` has (address, size) pairs.
+
+    It has at least one. A view that points outside its buffer gets bounds that run backwards, for the survey to report.
+    """
+    for i in items():
+        size, _, buffer, offset = (part.to(64) for part in views.load(16 * i, 32, 4).split())
+        known = buffer < buffers.size >> 4
+        address, room = buffers.load(16 * select(known, buffer, 0), 64, 2).split()
+        inline, flag = size <= 12, Variable(constant(1, 8))
+        with when(valid.size != 0):
+            flag.value = valid.load(i, 8)
+        start = select(inline, views.address(16 * i + 4), address + offset)
+        sound = inline | (known & (offset + size <= room))
+        starts.store(8 * i, select(flag.value != 0, select(sound, start, 1), 0))
+        ends.store(8 * i, select((flag.value != 0) & sound, start + size, 0))
+
+
+def gather(target: Target, size: int, rank: int, /, source: Pointer, axes: Public, out: Pointer) -> None:
+    """Copy a strided array in C order, `size` bytes at a time. `axes` has (extent, stride), innermost first."""
+    group_of(256)
+    for i in items():
+        rest, at = i, word(0, 64)
+        for axis in range(rank):
+            extent, stride = axes.load(16 * axis, 64, 2).split()
+            outer = rest // extent if axis < rank - 1 else 0
+            rest, at = word(outer, 64), at + (rest - outer * extent) * stride
+        out.store(i * size, source.load(at, min(8 * size, 32), max(size // 4, 1)))

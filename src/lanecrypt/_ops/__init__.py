@@ -1,0 +1,1 @@
+"""The calls: check the arguments, choose a device and a kernel, launch."""

@@ -1,0 +1,138 @@
+"""ECB, CBC and CTR: the launches for one message and for rows. Arguments are already checked."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._containers.rows import Rows, sample
+from .._devices import NOTHING, PIECE, Device, Kernel, Memory, Queue, of_bytes
+from .._kernels import modes as kernels
+from .._kernels.modes import Family, Mode, Step
+from . import openssl
+from .algorithms import Cipher
+from .batches import Batch
+from .engine import noise
+from .schedules import prepare, set_iv
+
+_LONGEST_CHAIN = {"aes": 512 << 10, "des": 4 << 10}
+"""The bytes that one GPU thread encrypts in a launch, which must stay well under 100 ms."""
+
+
+class BlockStream:
+    """One message, run by run. Every run but the last is whole blocks."""
+
+    def __init__(
+        self, queue: Queue, cipher: Cipher, key: Memory, iv: bytes, decrypt: bool, own: bool = False
+    ) -> None:
+        self.queue, self.cipher, self.iv, self.decrypt = queue, cipher, iv, decrypt and cipher.mode != "ctr"
+        if not own and openssl.takes_over(queue.device, cipher, decrypt):
+            self.context = openssl.start(cipher, key.view(), iv, decrypt)
+        else:
+            self.context, self.keys = None, prepare(queue, cipher, key, NOTHING, decrypt)
+
+    def run(self, source: Memory, sink: Memory) -> None:
+        """They have one size, may be anywhere, and may be the same memory."""
+        for given, made in self.queue.exchange(source, sink):
+            if self.context:
+                openssl.feed(self.context, given, made)
+            elif self.cipher.mode == "ctr":
+                self._count(given, made)
+            elif self.cipher.mode == "ecb":
+                self.launch(given, made)
+            else:
+                (self._unchain if self.decrypt else self._chain)(given, made)
+
+    def launch(self, source: Memory, sink: Memory, block_keys: Memory = NOTHING, count: int = 0) -> None:
+        cipher, queue = self.cipher, self.queue
+        kernel = _BLOCKS.on(
+            queue.device, cipher.family, cipher.key_size, cipher.mode, self.decrypt, block_keys.size > 0
+        )
+        queue.launch(
+            kernel, source.size, source.size * cipher.cost, source, sink, block_keys, count, self.keys
+        )
+
+    def _count(self, source: Memory, sink: Memory) -> None:
+        """The kernel counts in 32 bits, so a run is cut wherever those carry."""
+        while True:
+            counter = int.from_bytes(self.iv)
+            size = min(source.size, 16 * (2**32 - counter % 2**32))
+            set_iv(self.keys, self.iv)
+            self.iv = ((counter + size // 16) % 2**128).to_bytes(16)
+            if size == source.size:
+                return self.launch(source, sink, NOTHING, counter % 2**32)
+            self.launch(source[:size], sink[:size], NOTHING, counter % 2**32)
+            source, sink = source[size:], sink[size:]
+
+    def _unchain(self, source: Memory, sink: Memory) -> None:
+        """A block needs the ciphertext before it, so in place the kernel reads from a copy."""
+        queue, mark = self.queue, self.queue.mark()
+        spare = queue.scratch(min(source.size, PIECE)) if source.overlaps(sink) else None
+        step = PIECE if spare else source.size or 1
+        for at in range(0, source.size, step):
+            given = source[at : at + step]
+            set_iv(self.keys, self.iv)
+            self.iv = queue.read(given[-self.cipher.block_size :])
+            if spare:
+                queue.copy(spare[: given.size], given)
+            self.launch(spare[: given.size] if spare else given, sink[at : at + step])
+        queue.release(mark)
+
+    def _chain(self, source: Memory, sink: Memory) -> None:
+        queue, step, mark = self.queue, _LONGEST_CHAIN[self.cipher.family], self.queue.mark()
+        iv = queue.local(of_bytes(self.iv))
+        for at in range(0, source.size, step):
+            given, made = (Rows.repeated(each[at : at + step]) for each in (source, sink))
+            batch = Batch([given, Rows.repeated(iv), Rows.repeated(NOTHING)], [made], NOTHING, 0)
+            launch_rows(queue, self.cipher, "encrypt", batch, self.keys)
+            iv = made.data[-self.cipher.block_size :]
+        self.iv = queue.read(iv)
+        queue.release(mark)
+
+
+def launch_rows(queue: Queue, cipher: Cipher, step: Step, batch: Batch, keys: Memory) -> None:
+    """The batch's inputs are the rows, their IVs, and their keys if `keys` is NOTHING."""
+    step = "encrypt" if cipher.mode == "ctr" else step
+    kernel = _ROWS.on(queue.device, cipher.family, cipher.key_size, cipher.mode, step, keys is NOTHING)
+    (rows, ivs, key_rows), (out,) = batch.inputs, batch.outputs
+    work = 4 * cipher.cost * (batch.size + 64 * batch.count)
+    queue.launch(kernel, batch.count, work, rows, out, ivs, key_rows, batch.order, out.data, keys)
+
+
+def _check_blocks(
+    device: Device, family: Family, key_size: int, mode: Mode, decrypt: bool, own_keys: bool
+) -> bool:
+    cipher, key, plain = Cipher("", family, key_size, mode), noise(key_size), noise(9008)
+    iv = noise(cipher.block_size)
+    sealed = openssl.reference(cipher, key, iv, plain)
+    with device.queue() as queue:
+        stream = BlockStream(queue, cipher, of_bytes(key), iv, decrypt, own=True)
+        source, sink = queue.local(of_bytes(sealed if decrypt else plain)), queue.scratch(len(plain))
+        if own_keys:
+            stream.launch(source, sink, queue.local(of_bytes(key * (len(plain) // 8))))
+        else:
+            stream.run(source, sink)
+        return queue.read(sink) == (plain if decrypt else sealed)
+
+
+def _check_rows(
+    device: Device, family: Family, key_size: int, mode: Mode, step: Step, own_keys: bool
+) -> bool:
+    cipher, key = Cipher("", family, key_size, mode), noise(key_size)
+    iv, plain = noise(cipher.block_size), [noise(45) + b"\3\3\3", noise(15) + b"\1"]
+    sealed = [openssl.reference(cipher, key, iv, message) for message in plain]
+    expected = {"encrypt": sealed, "decrypt": plain, "measure": [b"\3", b"\1"]}[step]
+    with device.queue() as queue:
+        rows, out = sample(queue, plain if step == "encrypt" else sealed), sample(queue, expected)
+        out = replace(out, data=queue.scratch(out.data.size))
+        keys = NOTHING if own_keys else prepare(queue, cipher, of_bytes(key), NOTHING, step != "encrypt")
+        launch_rows(
+            queue,
+            cipher,
+            step,
+            Batch([rows, sample(queue, [iv] * 2), sample(queue, [key] * 2)], [out], NOTHING, 0),
+            keys,
+        )
+        return queue.read(out.data) == b"".join(expected)
+
+
+_BLOCKS, _ROWS = Kernel(kernels.cipher_blocks, _check_blocks), Kernel(kernels.cipher_rows, _check_rows)

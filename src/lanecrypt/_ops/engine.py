@@ -1,0 +1,71 @@
+"""What a family of hashes supplies to `digest`, `digest_rows` and `hasher`."""
+
+from __future__ import annotations
+
+import random
+from abc import ABC, abstractmethod
+from typing import Self
+
+from .._containers.rows import Rows, Survey
+from .._devices import NOTHING, Device, Memory, Queue
+from .backlog import Allocate, for_now
+from .batches import Batch
+
+
+class Stream(ABC):
+    """One message in progress."""
+
+    @abstractmethod
+    def update(self, queue: Queue, data: Memory) -> None:
+        """`data` is local to the queue."""
+
+    @abstractmethod
+    def fork(self, queue: Queue, allocate: Allocate) -> Self: ...
+
+    @abstractmethod
+    def finish(self, queue: Queue) -> bytes:
+        """The digest. The stream is spent afterwards."""
+
+
+class Engine(ABC):
+    name: str
+    digest_size: int
+    block_size = 64
+    cost: float
+    """A CPU's time for a byte in lanes, where AES takes 1."""
+    serial = False
+    """Whether one message is one chain."""
+
+    def check_key(self, key: Memory | None) -> None:
+        if key is not None:
+            raise ValueError(f"{self.name} takes no key")
+
+    @abstractmethod
+    def stream(self, device: Device, key: Memory | None, allocate: Allocate) -> Stream: ...
+
+    @abstractmethod
+    def rows(self, queue: Queue, batch: Batch, survey: Survey, key: Memory | None, as_hex: bool) -> None:
+        """Write the digests of the batch's first input to its first output."""
+
+    def digest(self, queue: Queue, data: Memory, key: Memory | None) -> bytes:
+        stream = self.stream(queue.device, key, for_now)
+        for piece in queue.pieces(data):
+            stream.update(queue, piece)
+        return stream.finish(queue)
+
+    def work(self, size: int, count: int = 1) -> int:
+        return int(self.cost * (size + self.block_size * count))
+
+
+def noise(size: int) -> bytes:
+    """Fixed input for known-answer checks."""
+    return random.Random(size).randbytes(size)
+
+
+def digests_of(engine: Engine, queue: Queue, rows: Rows, key: Memory | None = None) -> list[bytes]:
+    """The digests of a few local rows, for known-answer checks."""
+    size, out = engine.digest_size, queue.scratch(rows.count * engine.digest_size)
+    engine.rows(
+        queue, Batch([rows], [Rows.even(out, rows.count, size)], NOTHING, 0), Survey(queue, rows), key, False
+    )
+    return [queue.read(out[at : at + size]) for at in range(0, out.size, size)]

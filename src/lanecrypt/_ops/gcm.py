@@ -1,0 +1,257 @@
+"""AES-GCM: the launches for one message, for Cobblestone's chunks and for rows. Arguments are already checked."""
+
+from __future__ import annotations
+
+import hmac
+from dataclasses import replace
+
+from .._containers.rows import Rows, sample
+from .._devices import NOTHING, Device, Kernel, Memory, Queue, of_bytes
+from .._formats.cobblestone import CHUNK_SIZE, SEALED_CHUNK_SIZE
+from .._kernels import gcm as kernels
+from .._kernels import gcm_rows as row_kernels
+from .._kernels.gcm import NONCE_SIZE, TAG_SIZE
+from . import openssl
+from .algorithms import CIPHERS, Cipher
+from .batches import Batch
+from .engine import noise
+from .schedules import prepare
+
+LONGEST_MESSAGE = 2**36 - 32
+_MOST_CHUNKS = 1 << 18
+"""This bounds the partial sums of one launch, which on a GPU are 512 bytes for each chunk."""
+_MOST_SUMS = 1 << 14
+"""A long message has about this many chunks at most, since a CPU joins their sums one by one."""
+
+
+def cipher_for(key_size: int) -> Cipher:
+    return CIPHERS[f"aes-{8 * key_size}-gcm"]
+
+
+def new_flag(queue: Queue) -> Memory:
+    flag = queue.scratch(4)
+    queue.fill(flag)
+    return flag
+
+
+def is_set(queue: Queue, flag: Memory) -> bool:
+    return any(queue.read(flag))
+
+
+def message(
+    queue: Queue,
+    key: Memory,
+    iv: Memory,
+    aad: Memory,
+    source: Memory,
+    sink: Memory,
+    tag: bytes | None,
+    own: bool = False,
+) -> bytes | None:
+    """Encrypt and return the tag. Or, given a tag, decrypt, and return None if it is wrong."""
+    cipher, device, decrypt = cipher_for(key.size), queue.device, tag is not None
+    if not own and iv.size <= 128 and openssl.takes_over(device, cipher, decrypt):
+        return _openssl_message(queue, key, bytes(iv.view()), aad, source, sink, tag)
+    keys, warp = prepare(queue, cipher, key, iv), device.target.warp
+    size = CHUNK_SIZE << min((source.size // (CHUNK_SIZE * _MOST_SUMS)).bit_length(), 10)
+    sums, first = queue.host_scratch(16 * -(-source.size // size) + TAG_SIZE), 0
+    for given, made in queue.exchange(source, sink):
+        count, chunks = -(-given.size // size), (given.size, size, 0, first)
+        kernel, place = (
+            _CHUNKS.on(device, key.size, decrypt, iv.size == NONCE_SIZE),
+            sums[16 * first : 16 * (first + count)],
+        )
+        if queue.owns(sums):
+            queue.launch(kernel, count, cipher.cost * given.size, given, made, *chunks, place, keys)
+        else:
+            mark, partial, joined = queue.mark(), queue.scratch(16 * warp * count), queue.scratch(16 * count)
+            queue.launch(kernel, count, 0, given, made, *chunks, partial, keys)
+            queue.launch(_TAGS.on(device, key.size, "sum"), count, 0, joined, *chunks, partial, NOTHING, keys)
+            queue.copy(place, joined)
+            queue.release(mark)
+        first += count
+    with queue.at(sums) as host:
+        arguments = aad, source.size, size, 0, 0, sums[:-TAG_SIZE], sums[-TAG_SIZE:], keys
+        host.launch(_FINISH.on(device.host, key.size), 1, 0, *arguments)
+    computed = queue.read(sums[-TAG_SIZE:])
+    return computed if tag is None or hmac.compare_digest(computed, tag) else None
+
+
+def _openssl_message(
+    queue: Queue, key: Memory, iv: bytes, aad: Memory, source: Memory, sink: Memory, tag: bytes | None
+) -> bytes | None:
+    from cryptography.exceptions import InvalidTag
+
+    context = openssl.start(cipher_for(key.size), key.view(), iv, tag is not None)
+    context.authenticate_additional_data(aad.view())
+    for given, made in queue.exchange(source, sink):
+        openssl.feed(context, given, made)
+    try:
+        context.finalize() if tag is None else context.finalize_with_tag(tag)
+    except InvalidTag:
+        return None
+    return tag or bytes(context.tag)
+
+
+class Chunks:
+    """The chunks of one Cobblestone message, in any order. After decrypting, ask `intact` before using them."""
+
+    def __init__(self, queue: Queue, key: bytes, base_nonce: bytes, decrypt: bool, own: bool = False) -> None:
+        self.queue, self.key, self.base_nonce, self.decrypt = queue, of_bytes(key), base_nonce, decrypt
+        delegated = not own and openssl.takes_over(queue.device, cipher_for(len(key)), decrypt)
+        self.keys = (
+            None if delegated else prepare(queue, cipher_for(len(key)), self.key, of_bytes(base_nonce))
+        )
+        self.failed = new_flag(queue) if decrypt else NOTHING
+
+    def intact(self) -> bool:
+        """Whether every chunk so far had the right tag. It waits for them."""
+        return not is_set(self.queue, self.failed)
+
+    def run(self, plain: Memory, sealed: Memory, first: int) -> None:
+        """Turn one into the other, from chunk number `first`. Both are local, and only the last chunk may be short."""
+        for at in range(0, -(-sealed.size // SEALED_CHUNK_SIZE), _MOST_CHUNKS):
+            stop = at + _MOST_CHUNKS
+            parts = (
+                plain[at * CHUNK_SIZE : stop * CHUNK_SIZE],
+                sealed[at * SEALED_CHUNK_SIZE : stop * SEALED_CHUNK_SIZE],
+            )
+            (self._launch if self.keys else self._delegate)(*parts, first + at)
+
+    def _launch(self, plain: Memory, sealed: Memory, first: int) -> None:
+        queue, device, key_size, keys = self.queue, self.queue.device, self.key.size, self.keys or NOTHING
+        count, chunks, mark = (
+            -(-sealed.size // SEALED_CHUNK_SIZE),
+            (plain.size, CHUNK_SIZE, TAG_SIZE, first),
+            queue.mark(),
+        )
+        sums, ends = (
+            queue.scratch(16 * device.target.warp * count),
+            (sealed, plain) if self.decrypt else (plain, sealed),
+        )
+        queue.launch(
+            _CHUNKS.on(device, key_size, self.decrypt, True),
+            count,
+            2 * plain.size,
+            *ends,
+            *chunks,
+            sums,
+            keys,
+        )
+        kernel = _TAGS.on(device, key_size, "verify" if self.decrypt else "write")
+        queue.launch(kernel, count, 256 * count, sealed, *chunks, sums, self.failed, keys)
+        queue.release(mark)
+
+    def _delegate(self, plain: Memory, sealed: Memory, first: int) -> None:
+        queue = self.queue
+        for i, at in enumerate(range(0, sealed.size, SEALED_CHUNK_SIZE)):
+            text, chunk = plain[i * CHUNK_SIZE : (i + 1) * CHUNK_SIZE], sealed[at : at + SEALED_CHUNK_SIZE]
+            nonce = (int.from_bytes(self.base_nonce) ^ first + i).to_bytes(NONCE_SIZE)
+            body, tag = chunk[:-TAG_SIZE], chunk[-TAG_SIZE:]
+            if not self.decrypt:
+                queue.write(tag, _openssl_message(queue, self.key, nonce, NOTHING, text, body, None) or b"")
+            elif not _openssl_message(queue, self.key, nonce, NOTHING, body, text, queue.read(tag)):
+                queue.fill(self.failed, 1)
+
+
+def launch_rows(queue: Queue, key_size: int, batch: Batch, header: int, failed: Memory, keys: Memory) -> None:
+    """The batch's inputs are the rows, their IVs, their aad, and their keys if `keys` is NOTHING.
+
+    Its outputs are the results and, when decrypting, the verdicts.
+    """
+    (rows, *companions), (out, *verdicts) = batch.inputs, batch.outputs
+    kernel = _ROWS.on(queue.device, key_size, bool(verdicts), keys is NOTHING)
+    arguments = (
+        rows,
+        out,
+        *companions,
+        batch.order,
+        header,
+        verdicts[0].data if verdicts else NOTHING,
+        failed,
+        keys,
+    )
+    queue.launch(kernel, batch.count, 4 * batch.size + 200 * batch.count, *arguments)
+
+
+def check_utf8(queue: Queue, batch: Batch, failed: Memory) -> None:
+    """Reject decrypted rows that are not UTF-8."""
+    out, verdicts = batch.outputs
+    queue.launch(_UTF8.on(queue.device), batch.count, 2 * batch.size, out, verdicts.data, failed)
+
+
+def _check_message(device: Device, key_size: int, decrypt: bool = False, public_count: bool = True) -> bool:
+    key, iv, aad, plain = (
+        noise(key_size),
+        noise(NONCE_SIZE if public_count else 20),
+        noise(70),
+        noise(CHUNK_SIZE + 999),
+    )
+    sealed = openssl.reference(cipher_for(key_size), key, iv, plain, aad)
+    (source, wanted), tag = (sealed[:-TAG_SIZE], plain)[:: 1 if decrypt else -1], sealed[-TAG_SIZE:]
+    with device.queue() as queue:
+        sink = queue.scratch(len(plain))
+        arguments = map(of_bytes, (key, iv, aad, source))
+        return (
+            message(queue, *arguments, sink, tag if decrypt else None, own=True) == tag
+            and queue.read(sink) == wanted
+        )  # type: ignore[call-arg]
+
+
+def _check_tags(device: Device, key_size: int, result: str) -> bool:
+    if result == "sum":
+        return _check_message(device, key_size)
+    key, nonce, plain = noise(key_size), noise(NONCE_SIZE), noise(999)
+    sealed = openssl.reference(cipher_for(key_size), key, nonce, plain)
+    with device.queue() as queue:
+        chunks, text, place = (
+            Chunks(queue, key, nonce, result == "verify", own=True),
+            queue.scratch(999),
+            queue.scratch(1015),
+        )
+        queue.write(*((place, sealed) if chunks.decrypt else (text, plain)))
+        chunks.run(text, place, 0)
+        if not chunks.decrypt:
+            return queue.read(place) == sealed
+        accepted = chunks.intact()
+        chunks.run(text, place, 1)
+        return accepted and not chunks.intact()
+
+
+def _check_rows(device: Device, key_size: int, decrypt: bool, own_keys: bool) -> bool:
+    cipher, key, aad = cipher_for(key_size), noise(key_size), noise(21)
+    ivs, plain = [noise(NONCE_SIZE), noise(17)], [noise(37), noise(5)]
+    sealed = [openssl.reference(cipher, key, iv, text, aad) for iv, text in zip(ivs, plain, strict=True)]
+    given, wanted = ([sealed[0], sealed[1][::-1]], [plain[0], bytes(5)]) if decrypt else (plain, sealed)
+    with device.queue() as queue:
+        inputs = [sample(queue, each) for each in (given, ivs, [aad] * 2, [key] * 2)]
+        out, verdicts = (
+            replace(sample(queue, wanted), data=queue.scratch(len(b"".join(wanted)))),
+            queue.scratch(2),
+        )
+        batch = Batch(inputs, [out, Rows.even(verdicts, 2, 1)] if decrypt else [out], NOTHING, 0)
+        launch_rows(
+            queue,
+            key_size,
+            batch,
+            0,
+            new_flag(queue),
+            NOTHING if own_keys else prepare(queue, cipher, of_bytes(key)),
+        )
+        return queue.read(out.data) == b"".join(wanted) and (not decrypt or queue.read(verdicts) == b"\1\0")
+
+
+def _check_utf8(device: Device) -> bool:
+    with device.queue() as queue:
+        rows, verdicts = (
+            sample(queue, ["a\xe9\u20ac\U0001f511".encode() * 3, b"ab\xe2\x82"]),
+            queue.scratch(2),
+        )
+        queue.fill(verdicts, 1)
+        check_utf8(queue, Batch([rows], [rows, Rows.even(verdicts, 2, 1)], NOTHING, 0), new_flag(queue))
+        return queue.read(verdicts) == b"\1\0"
+
+
+_CHUNKS, _FINISH = Kernel(kernels.gcm_chunks, _check_message), Kernel(kernels.gcm_finish, _check_message)
+_TAGS = Kernel(kernels.gcm_tags, _check_tags)
+_ROWS, _UTF8 = Kernel(row_kernels.gcm_rows, _check_rows), Kernel(row_kernels.check_utf8, _check_utf8)

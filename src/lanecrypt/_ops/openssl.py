@@ -1,0 +1,49 @@
+"""Cipher work that goes to OpenSSL: CBC encryption of one long chain, and AES without AES instructions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._devices import Device, Memory
+from .._kernels.aes import has_instructions
+from .algorithms import Cipher
+
+_STEP = 1 << 24
+"""Some versions of cryptography take less than 2 GiB in a call."""
+
+
+def takes_over(device: Device, cipher: Cipher, decrypt: bool) -> bool:
+    if not device.delegates:
+        return False
+    return (cipher.mode == "cbc" and not decrypt) or (
+        cipher.family == "aes" and not has_instructions(device.target)
+    )
+
+
+def start(cipher: Cipher, key: Any, iv: bytes, decrypt: bool) -> Any:
+    """A context of the cryptography package. `key` is a buffer."""
+    from cryptography.hazmat.decrepit.ciphers.algorithms import TripleDES
+    from cryptography.hazmat.primitives import ciphers
+
+    # Repeating a key gives single and two-key DES, which OpenSSL no longer offers by their own names.
+    algorithm = ciphers.algorithms.AES(key) if cipher.family == "aes" else TripleDES((bytes(key) * 3)[:24])
+    mode = ciphers.modes.ECB() if cipher.mode == "ecb" else getattr(ciphers.modes, cipher.mode.upper())(iv)
+    both = ciphers.Cipher(algorithm, mode)
+    return both.decryptor() if decrypt else both.encryptor()
+
+
+def feed(context: Any, source: Memory, sink: Memory) -> None:
+    """`update_into` wants spare room after its output, so the last 32 bytes or so go through `update`."""
+    body = max(source.size - 16, 0) // 16 * 16
+    for at in range(0, body, _STEP):
+        context.update_into(source[at : min(at + _STEP, body)].view(), sink[at : at + _STEP + 16].view())
+    sink[body:].view()[:] = context.update(source[body:].view())
+
+
+def reference(cipher: Cipher, key: bytes, iv: bytes, message: bytes, aad: bytes = b"") -> bytes:
+    """An encryption for known-answer checks."""
+    context = start(cipher, key, iv, False)
+    if cipher.mode != "gcm":
+        return bytes(context.update(message))
+    context.authenticate_additional_data(aad)
+    return bytes(context.update(message) + context.finalize() + context.tag)

@@ -1,0 +1,167 @@
+"""`hazmat.encrypt` and `hazmat.decrypt`, and the argument checks that the row calls share with them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._containers.data import Output, exact, extent, flat, on_host
+from .._containers.tensors import describe
+from .._devices import NOTHING, Memory, Queue, of_bytes
+from .._errors import AuthenticationError
+from . import gcm
+from .algorithms import Cipher, cipher_named
+from .blocks import BlockStream
+from .placement import place
+
+BAD_PADDING = "the PKCS#7 padding is bad; the key, IV or cipher is wrong, or the data is damaged"
+BAD_TAG = "the tag is wrong; the key, IV or associated data differs, or the data is damaged"
+
+
+def check_options(cipher: Cipher, iv: object, aad: object, padding: object) -> None:
+    if (iv is None) != (cipher.mode == "ecb"):
+        raise ValueError(
+            f"{cipher.name} needs iv=, and has no default" if iv is None else f"{cipher.name} takes no iv"
+        )
+    if aad is not None and cipher.mode != "gcm":
+        raise ValueError(f"{cipher.name} takes no aad, since it authenticates nothing; use GCM")
+    if padding is not None:
+        if not isinstance(padding, str) or padding.lower() != "pkcs7":
+            raise ValueError('padding must be None or "pkcs7"')
+        if cipher.mode in ("ctr", "gcm"):
+            raise ValueError(f"{cipher.name} takes no padding, since it handles any length")
+
+
+def check_key_size(cipher: Cipher, size: int) -> None:
+    if size != cipher.key_size:
+        hint = "; if it is hex, decode it with bytes.fromhex()" if size == 2 * cipher.key_size else ""
+        raise ValueError(f"a key for {cipher.name} is {cipher.key_size} bytes, but this one is {size}{hint}")
+
+
+def check_iv_size(cipher: Cipher, size: int) -> None:
+    if size < 8 if cipher.mode == "gcm" else size != cipher.block_size:
+        wanted = "at least 8 bytes, and best 12" if cipher.mode == "gcm" else f"{cipher.block_size} bytes"
+        raise ValueError(f"an IV for {cipher.name} is {wanted}, but this one is {size}")
+
+
+def check_data_size(cipher: Cipher, size: int, decrypt: bool, padded: bool, what: str = "this one") -> None:
+    if cipher.mode == "gcm":
+        if size - gcm.TAG_SIZE * decrypt > gcm.LONGEST_MESSAGE:
+            raise ValueError(
+                f"a GCM message is at most 2^36 - 32 bytes, but {what} is {size}; use lanecrypt.encrypt"
+            )
+    elif cipher.mode != "ctr" and (decrypt or not padded):
+        if size % cipher.block_size:
+            hint = "it is cut short or is not ciphertext" if decrypt else 'pass padding="pkcs7"'
+            raise ValueError(
+                f"{cipher.name} takes whole blocks of {cipher.block_size} bytes, but {what} is {size}; {hint}"
+            )
+        if padded and not size:
+            raise ValueError(f"a padded ciphertext has at least one block, but {what} is empty")
+
+
+def encrypt(
+    data: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
+    out: Any = None, device: Any = None,
+) -> Any:  # fmt: skip
+    """Encrypt one message in a raw mode. GCM returns the ciphertext, then its 16-byte tag.
+
+    Never use an IV twice with one key in CTR or GCM. Only GCM detects changes to the ciphertext.
+    """
+    return _transform(data, cipher_named(cipher), key, iv, aad, padding, out, device, False)
+
+
+def decrypt(
+    data: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
+    out: Any = None, device: Any = None,
+) -> Any:  # fmt: skip
+    """Decrypt one message in a raw mode. A wrong GCM tag raises AuthenticationError, and zeroes `out`."""
+    return _transform(data, cipher_named(cipher), key, iv, aad, padding, out, device, True)
+
+
+def _transform(
+    data: Any, cipher: Cipher, key: Any, iv: Any, aad: Any, padding: Any, out: Any, device: Any, decrypt: bool
+) -> Any:
+    check_options(cipher, iv, aad, padding)
+    secret, vector = on_host(key, "key"), NOTHING if iv is None else on_host(iv, "iv")
+    check_key_size(cipher, secret.size)
+    if iv is not None:
+        check_iv_size(cipher, vector.size)
+    tensor = exact(data, "data") if decrypt else describe(data)
+    size, output, span = tensor.memory.size, Output(out, tensor.library), extent(tensor)
+    check_data_size(cipher, size, decrypt, padding is not None)
+    serial = cipher.mode == "cbc" and not decrypt
+    with place(device, span, cipher.cost * size, 2 * size, serial=serial).queue(span, output.memory) as queue:
+        source, in_place = flat(queue, tensor), None if tensor.strides else span
+        if cipher.mode == "gcm":
+            associated = NOTHING if aad is None else on_host(aad, "aad")
+            if decrypt and size < gcm.TAG_SIZE:
+                raise AuthenticationError(
+                    f"a GCM ciphertext ends in a 16-byte tag, but this one is {size} bytes"
+                )
+            sink = output.reserve((size + (-gcm.TAG_SIZE if decrypt else gcm.TAG_SIZE),), span, associated)
+            if not gcm_message(queue, secret, vector, associated, source, sink, decrypt):
+                raise AuthenticationError(BAD_TAG)
+        else:
+            start = bytes(vector.view())
+            tail = _unpadded_tail(queue, cipher, secret, start, source) if padding and decrypt else b""
+            if padding:
+                size = size - cipher.block_size + len(tail) if decrypt else (size | cipher.block_size - 1) + 1
+            sink = output.reserve((size,), span, in_place=in_place)
+            block_message(queue, cipher, secret, start, source, sink, decrypt, tail)
+    return output.result()
+
+
+def gcm_message(
+    queue: Queue, key: Memory, iv: Memory, aad: Memory, source: Memory, sink: Memory, decrypt: bool
+) -> bool:
+    """Whether it worked. Unless a decryption did, the sink is zeroed."""
+    if not decrypt:
+        tag = gcm.message(queue, key, iv, aad, source, sink[: source.size], None)
+        queue.write(sink[source.size :], tag or b"")
+        return True
+    tag = None
+    try:
+        tag = gcm.message(queue, key, iv, aad, source[: sink.size], sink, queue.read(source[sink.size :]))
+    finally:
+        if tag is None:
+            queue.wipe(sink)
+    return tag is not None
+
+
+def block_message(
+    queue: Queue,
+    cipher: Cipher,
+    key: Memory,
+    iv: bytes,
+    source: Memory,
+    sink: Memory,
+    decrypt: bool,
+    tail: bytes = b"",
+) -> None:
+    """A longer sink calls for padding. A shorter one ends in `tail`, which is the last block without its padding."""
+    stream = BlockStream(queue, cipher, key, iv, decrypt)
+    if sink.size == source.size:
+        return stream.run(source, sink)
+    whole = max(sink.size, source.size) - cipher.block_size
+    if decrypt:
+        stream.run(source[:whole], sink[:whole])
+        queue.write(sink[whole:], tail)
+    else:
+        filler = sink.size - source.size
+        last = queue.read(source[whole:]) + bytes([filler] * filler)
+        stream.run(source[:whole], sink[:whole])
+        stream.run(of_bytes(last), sink[whole:])
+
+
+def _unpadded_tail(queue: Queue, cipher: Cipher, key: Memory, iv: bytes, source: Memory) -> bytes:
+    """The last block is decrypted first, so bad padding is found before anything is overwritten."""
+    from cryptography.hazmat.primitives.padding import PKCS7
+
+    size = cipher.block_size
+    last, before = queue.host_scratch(size), queue.read(source[-2 * size : -size]) or iv
+    BlockStream(queue, cipher, key, before, True).run(source[-size:], last)
+    unpadder = PKCS7(8 * size).unpadder()
+    try:
+        return unpadder.update(queue.read(last)) + unpadder.finalize()
+    except ValueError:
+        raise ValueError(BAD_PADDING) from None

@@ -1,0 +1,96 @@
+"""`encrypt`, `decrypt` and `generate_key`: authenticated encryption in the Cobblestone format."""
+
+from __future__ import annotations
+
+import hmac
+import os
+from typing import Any
+
+from .._containers.data import Output, exact, extent, flat, on_host
+from .._containers.tensors import describe
+from .._devices import PIECE, Queue
+from .._errors import AuthenticationError
+from .._formats import cobblestone
+from .._formats.cobblestone import CHUNK_SIZE, HEADER_SIZE, SALT_SIZE, SEALED_CHUNK_SIZE
+from .gcm import Chunks
+from .placement import place
+
+PIECE_CHUNKS = PIECE // SEALED_CHUNK_SIZE
+"""How many chunks cross between two devices at a time."""
+DAMAGED = "a chunk failed its check; the ciphertext was changed, reordered, cut short or extended"
+
+
+def generate_key(bits: int = 256) -> bytes:
+    """A new random key of 128 or 256 bits, from the operating system."""
+    if bits not in (128, 256):
+        raise ValueError("bits must be 128 or 256")
+    return os.urandom(int(bits) // 8)
+
+
+class Secret:
+    """A checked key and context."""
+
+    def __init__(self, key: Any, context: Any) -> None:
+        self._key = key if type(key) is bytes else on_host(key, "key").array().tobytes()
+        self._context = context if type(context) is bytes else on_host(context, "context").array().tobytes()
+        if (size := len(self._key)) not in cobblestone.KEY_SIZES:
+            hint = (
+                "if it is hex, decode it with bytes.fromhex()"
+                if size == 64
+                else "make one with generate_key()"
+            )
+            raise ValueError(f"a key is 16 or 32 random bytes, but this one is {size}; {hint}")
+
+    def begin(self, queue: Queue) -> tuple[bytes, Chunks]:
+        """The header of a new message, and the means to seal its chunks."""
+        salt = os.urandom(SALT_SIZE)
+        key, nonce, commitment = cobblestone.derive(self._key, salt, self._context)
+        return salt + commitment, Chunks(queue, key, nonce, decrypt=False)
+
+    def open(self, queue: Queue, header: bytes) -> Chunks:
+        """The means to open the chunks that follow this header."""
+        key, nonce, commitment = cobblestone.derive(self._key, header[:SALT_SIZE], self._context)
+        if not hmac.compare_digest(commitment, header[SALT_SIZE:]):
+            raise AuthenticationError(
+                "the key or the context is wrong, or this is not a Cobblestone ciphertext"
+            )
+        return Chunks(queue, key, nonce, decrypt=True)
+
+
+def encrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device: Any = None) -> Any:
+    """Encrypt and authenticate the bytes of a buffer or an array, where they are.
+
+    The key has 16 or 32 random bytes. `context` is not stored, and must be given again to decrypt. The result
+    is bytes for bytes, and otherwise a 1-D uint8 array in the data's library and on its device.
+    """
+    secret, tensor = Secret(key, context), describe(data)
+    size, span, output = tensor.memory.size, extent(tensor), Output(out, tensor.library)
+    with place(device, span, 2 * size, 2 * size).queue(span, output.memory) as queue:
+        sink, (header, chunks) = output.reserve((cobblestone.sealed_size(size),), span), secret.begin(queue)
+        queue.write(sink[:HEADER_SIZE], header)
+        steps = PIECE_CHUNKS * CHUNK_SIZE, PIECE_CHUNKS * SEALED_CHUNK_SIZE
+        for i, (plain, sealed) in enumerate(queue.exchange(flat(queue, tensor), sink[HEADER_SIZE:], *steps)):
+            chunks.run(plain, sealed, i * PIECE_CHUNKS)
+    return output.result()
+
+
+def decrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device: Any = None) -> Any:
+    """Decrypt what `encrypt` wrote. Any change to it raises AuthenticationError, and zeroes `out`."""
+    secret, tensor = Secret(key, context), exact(data, "data")
+    size, span, output = tensor.memory.size, extent(tensor), Output(out, tensor.library)
+    with place(device, span, 2 * size, 2 * size).queue(span, output.memory) as queue:
+        try:
+            source, sink = flat(queue, tensor), output.reserve((cobblestone.opened_size(size),), span)
+            chunks = secret.open(queue, queue.read(source[:HEADER_SIZE]))
+            steps = PIECE_CHUNKS * SEALED_CHUNK_SIZE, PIECE_CHUNKS * CHUNK_SIZE
+            for i, (sealed, plain) in enumerate(queue.exchange(source[HEADER_SIZE:], sink, *steps)):
+                chunks.run(plain, sealed, i * PIECE_CHUNKS)
+            if not chunks.intact():
+                raise AuthenticationError(DAMAGED)
+        except (ValueError, TypeError):
+            raise
+        except BaseException:
+            if not output.memory.overlaps(span):
+                queue.wipe(output.memory)
+            raise
+    return output.result()

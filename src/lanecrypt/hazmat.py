@@ -1,0 +1,10 @@
+"""Raw cipher modes. The caller answers for nonces and, outside GCM, for integrity.
+
+Prefer `lanecrypt.encrypt` and `lanecrypt.encrypt_rows`. DES is here to read and migrate legacy data.
+"""
+
+from ._ops.cipher_rows import raw_decrypt_rows as decrypt_rows
+from ._ops.cipher_rows import raw_encrypt_rows as encrypt_rows
+from ._ops.raw import decrypt, encrypt
+
+__all__ = ["decrypt", "decrypt_rows", "encrypt", "encrypt_rows"]
