@@ -53,9 +53,7 @@ def flat(queue: Queue, tensor: Tensor) -> Memory:
         return target
     target = queue.scratch(source.size) if queue.owns(source) else source.device.keep(source.size)
     with queue.at(source) as home:
-        _gather(
-            home, target, source, [*zip(tensor.shape, tensor.strides, strict=True), (tensor.item_size, 1)]
-        )
+        _gather(home, target, source, [*zip(tensor.shape, tensor.strides, strict=True), (tensor.item_size, 1)])
         if home is not queue:
             home.wait()
     return target
@@ -80,13 +78,8 @@ def _check_gather(device: Device, size: int, rank: int) -> bool:
     strides = [size << axis for axis in range(rank)][::-1]
     with device.queue() as queue:
         target, listed = queue.scratch(whole.size), queue.local(of_array(np.array([(2, s) for s in strides])))
-        queue.launch(
-            _GATHER.on(device, size, rank), 1 << rank, 0, queue.local(of_array(whole)), listed, target
-        )
-        return (
-            queue.read(target)
-            == whole.reshape(*[2] * rank, size).transpose(*range(rank)[::-1], rank).tobytes()
-        )
+        queue.launch(_GATHER.on(device, size, rank), 1 << rank, 0, queue.local(of_array(whole)), listed, target)
+        return queue.read(target) == whole.reshape(*[2] * rank, size).transpose(*range(rank)[::-1], rank).tobytes()
 
 
 _GATHER = Kernel(gather, _check_gather)
@@ -99,9 +92,7 @@ def extent(tensor: Tensor) -> Memory:
         return memory
     reaches = [(n - 1) * stride for n, stride in zip(tensor.shape, tensor.strides, strict=True)]
     low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
-    return Memory(
-        memory.address + low, high - low + tensor.item_size, memory.owner, memory.device, memory.stream
-    )
+    return Memory(memory.address + low, high - low + tensor.item_size, memory.owner, memory.device, memory.stream)
 
 
 class Output:
@@ -116,9 +107,7 @@ class Output:
     def _given(self, out: object) -> Memory:
         tensor = exact(out, "out")
         if not tensor.writable:
-            raise ValueError(
-                f"out is read-only (it is a {type(out).__name__}); pass a writable buffer or array"
-            )
+            raise ValueError(f"out is read-only (it is a {type(out).__name__}); pass a writable buffer or array")
         if tensor.strides is not None:
             raise ValueError("out must be contiguous in C order")
         self._library = tensor.library

@@ -69,9 +69,7 @@ def export(array: Any, on_gpu: bool) -> Export:
     versioned = _Versioned.from_address(address) if name == b"dltensor_versioned" else None
     tensor = versioned.tensor if versioned else _Tensor.from_address(address)
     if tensor.bits % 8 or tensor.lanes != 1:
-        raise TypeError(
-            "arrays whose elements are packed or are vectors are not supported; view this one as uint8"
-        )
+        raise TypeError("arrays whose elements are packed or are vectors are not supported; view this one as uint8")
     size, axes = tensor.bits // 8, range(tensor.ndim)
     return Export(
         capsule,

@@ -116,16 +116,12 @@ class Jax(Library):
 
     def memory(self, array: Any) -> Memory:
         address = array.block_until_ready().unsafe_buffer_pointer()
-        return Memory(
-            address, array.nbytes, array, cuda_device(self.device.local_hardware_id), UNKNOWN_STREAM
-        )
+        return Memory(address, array.nbytes, array, cuda_device(self.device.local_hardware_id), UNKNOWN_STREAM)
 
     def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
         jax = sys.modules["jax"]
         if jax.dtypes.canonicalize_dtype(dtype) != numpy_dtype(dtype):
-            raise TypeError(
-                f'JAX would narrow {dtype} to 32 bits; call jax.config.update("jax_enable_x64", True)'
-            )
+            raise TypeError(f'JAX would narrow {dtype} to 32 bits; call jax.config.update("jax_enable_x64", True)')
         if self.device.platform != "gpu":
             return super().empty(shape, dtype)
         with jax.default_device(self.device):

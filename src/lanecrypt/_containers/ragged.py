@@ -55,9 +55,7 @@ class Ragged:
     def _rows(self, queue: Queue) -> Rows:
         data, offsets = flat(queue, exact(self.data, "data")), describe(self.offsets, "offsets")
         if len(offsets.shape) != 1 or not offsets.shape[0]:
-            raise ValueError(
-                f"offsets must be 1-D with one entry more than the rows, but its shape is {offsets.shape}"
-            )
+            raise ValueError(f"offsets must be 1-D with one entry more than the rows, but its shape is {offsets.shape}")
         if offsets.dtype not in ("int32", "int64", "uint32", "uint64"):
             raise TypeError(f"offsets must be 32- or 64-bit integers, not {offsets.dtype}")
         valid = NOTHING
@@ -66,9 +64,7 @@ class Ragged:
             if flags.dtype not in ("bool", "uint8", "int8"):
                 raise TypeError(f"valid must be a bool array, not {flags.dtype}")
             if flags.shape != (count,):
-                raise ValueError(
-                    f"valid must have one entry for each of {count} rows, but its shape is {flags.shape}"
-                )
+                raise ValueError(f"valid must have one entry for each of {count} rows, but its shape is {flags.shape}")
             valid = _beside(queue, flags, data)
         return Rows.packed(data, _beside(queue, offsets, data), offsets.item_size, valid)
 

@@ -14,9 +14,7 @@ def source_of(value: object, role: str = "rows") -> Source:
     if isinstance(value, Ragged):
         return RaggedSource(value)
     if isinstance(value, str | bytes | bytearray):
-        raise TypeError(
-            f"{role} must hold many messages, but this is one {type(value).__name__}; put it in a list"
-        )
+        raise TypeError(f"{role} must hold many messages, but this is one {type(value).__name__}; put it in a list")
     tensor = describe(value, role)
     if len(tensor.shape) < 2:
         raise TypeError(

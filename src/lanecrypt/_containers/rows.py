@@ -80,9 +80,7 @@ class Rows:
     def bounds(self, queue: Queue) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Each row's start and size, on the host. A null has size 0."""
         if self.index_size:
-            starts, ends = (
-                np.frombuffer(queue.read(x), f"<i{self.index_size}") for x in (self.starts, self.ends)
-            )
+            starts, ends = (np.frombuffer(queue.read(x), f"<i{self.index_size}") for x in (self.starts, self.ends))
             starts, sizes = starts.astype(np.int64), (ends - starts).astype(np.int64)
         else:
             starts, sizes = (
@@ -92,18 +90,11 @@ class Rows:
         return starts, sizes * self.present(queue)
 
     def present(self, queue: Queue) -> NDArray[np.bool_]:
-        return (
-            np.frombuffer(queue.read(self.valid), np.uint8) != 0
-            if self.valid.size
-            else np.ones(self.count, bool)
-        )
+        return np.frombuffer(queue.read(self.valid), np.uint8) != 0 if self.valid.size else np.ones(self.count, bool)
 
     def each(self, queue: Queue) -> list[Memory]:
         starts, sizes = self.bounds(queue)
-        return [
-            self.data[start : start + size]
-            for start, size in zip(starts.tolist(), sizes.tolist(), strict=True)
-        ]
+        return [self.data[start : start + size] for start, size in zip(starts.tolist(), sizes.tolist(), strict=True)]
 
 
 @dataclass(frozen=True)

@@ -88,9 +88,7 @@ class ArraySource(ArrayResults):
             and tensor.strides[0] >= 0
             and self.memory.size == (self.count - 1) * tensor.strides[0] + self.width
         ):
-            inner = [
-                tensor.item_size * math.prod(tensor.shape[axis:]) for axis in range(2, len(tensor.shape) + 1)
-            ]
+            inner = [tensor.item_size * math.prod(tensor.shape[axis:]) for axis in range(2, len(tensor.shape) + 1)]
             if list(tensor.strides[1:]) == inner:
                 return Rows.even(self.memory, self.count, self.width, tensor.strides[0])[start:stop]
         self.tensor = replace(tensor, memory=flat(queue, tensor), strides=None)
@@ -121,9 +119,7 @@ class ListSource(Source):
         kinds = set(map(type, items))
         if type(None) in kinds:
             valid = of_array(np.array([item is not None for item in items]))
-        messages: Sequence[Any] = (
-            items if kinds <= {bytes} else [self._bytes(x, i) for i, x in enumerate(items, start)]
-        )
+        messages: Sequence[Any] = items if kinds <= {bytes} else [self._bytes(x, i) for i, x in enumerate(items, start)]
         offsets = np.zeros(len(items) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, messages), np.int64, len(items)), out=offsets[1:])
         return Rows.packed(of_bytes(b"".join(messages)), of_array(offsets), valid=valid)
@@ -133,9 +129,7 @@ class ListSource(Source):
             try:
                 return item.encode()
             except UnicodeEncodeError:
-                raise ValueError(
-                    f"item {index} of {self.role} has a lone surrogate, so it has no UTF-8"
-                ) from None
+                raise ValueError(f"item {index} of {self.role} has a lone surrogate, so it has no UTF-8") from None
         if isinstance(item, bytes | bytearray | memoryview):
             return bytes(item)
         if item is None:
@@ -150,9 +144,6 @@ class ListSource(Source):
             offsets = np.arange(rows.count + 1) * rows.width if result.offsets is None else result.offsets
             made: list[Any] = [data[start:stop] for start, stop in pairwise(offsets.tolist())]
             if result.valid is not None:
-                made = [
-                    item if present else None
-                    for item, present in zip(made, result.valid.tolist(), strict=True)
-                ]
+                made = [item if present else None for item, present in zip(made, result.valid.tolist(), strict=True)]
             items += [None if item is None else item.decode() for item in made] if text else made
         return items

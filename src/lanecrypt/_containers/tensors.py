@@ -122,11 +122,7 @@ def _cupy(value: Any, role: str) -> Tensor:
 
 def _jax(value: Any, role: str) -> Tensor:
     jax = sys.modules["jax"]
-    if (
-        not isinstance(value, jax.Array)
-        or isinstance(value, jax.core.Tracer)
-        or not isinstance(value.dtype, np.dtype)
-    ):
+    if not isinstance(value, jax.Array) or isinstance(value, jax.core.Tracer) or not isinstance(value.dtype, np.dtype):
         raise TypeError(f"{role} must be a concrete, dense JAX array of numbers; call this outside jit")
     library = Jax(min(value.devices(), key=lambda device: device.id))
     if library.device.platform != "gpu":
@@ -134,9 +130,7 @@ def _jax(value: Any, role: str) -> Tensor:
         tensor.writable = False
         return tensor
     if jax.dtypes.itemsize_bits(value.dtype) % 8 and value.dtype != bool:
-        raise TypeError(
-            f"{role} has dtype {value.dtype}, which a GPU packs; convert it to one of whole bytes"
-        )
+        raise TypeError(f"{role} has dtype {value.dtype}, which a GPU packs; convert it to one of whole bytes")
     whole = value if len(value.devices()) == 1 else jax.device_put(value, library.device)
     return Tensor(library.memory(whole), whole.shape, None, whole.itemsize, whole.dtype.name, library, False)
 
@@ -167,11 +161,7 @@ def _unless_c_order(shape: Shape, strides: Shape | None, item_size: int) -> Shap
     if strides is None or 0 in shape:
         return None
     packed = [item_size * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    return (
-        None
-        if all(n == 1 or a == b for n, a, b in zip(shape, strides, packed, strict=True))
-        else tuple(strides)
-    )
+    return None if all(n == 1 or a == b for n, a, b in zip(shape, strides, packed, strict=True)) else tuple(strides)
 
 
 def _dlpack(value: Any, role: str) -> Tensor:
@@ -182,9 +172,7 @@ def _dlpack(value: Any, role: str) -> Tensor:
     it = dlpack.export(value, device is not None)
     memory = Memory(it.address, math.prod(it.shape) * it.item_size, it.capsule, device, UNKNOWN_STREAM)
     strides = _unless_c_order(it.shape, it.strides, it.item_size)
-    return Tensor(
-        memory, it.shape, strides, it.item_size, it.dtype, AnyCuda(device) if device else NUMPY, it.writable
-    )
+    return Tensor(memory, it.shape, strides, it.item_size, it.dtype, AnyCuda(device) if device else NUMPY, it.writable)
 
 
 def _cuda_array(value: Any, role: str) -> Tensor:
@@ -202,6 +190,4 @@ def _cuda_array(value: Any, role: str) -> Tensor:
             producer.wait()
     memory = Memory(address, math.prod(shape) * dtype.itemsize, value, device, UNKNOWN_STREAM)
     strides = _unless_c_order(shape, interface.get("strides"), dtype.itemsize)
-    return Tensor(
-        memory, shape, strides, dtype.itemsize, _checked_dtype(dtype, role), AnyCuda(device), not read_only
-    )
+    return Tensor(memory, shape, strides, dtype.itemsize, _checked_dtype(dtype, role), AnyCuda(device), not read_only)

@@ -55,9 +55,7 @@ class CudaDevice(Device):
 
     def attribute(self, name: str) -> int:
         cu = driver()
-        return int(
-            check(cu.cuDeviceGetAttribute(cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], self.ordinal))
-        )
+        return int(check(cu.cuDeviceGetAttribute(cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], self.ordinal)))
 
     @cached_property
     def context(self) -> Any:
@@ -184,9 +182,7 @@ class CudaQueue(Queue):
         if source.device is target.device:
             check(cu.cuMemcpyDtoDAsync(*arguments))
         elif source.size > _DIRECT:
-            (self.ring().upload if source.device is None else self.ring().download)(
-                target, source, self.stream
-            )
+            (self.ring().upload if source.device is None else self.ring().download)(target, source, self.stream)
         else:
             check((cu.cuMemcpyHtoDAsync if source.device is None else cu.cuMemcpyDtoHAsync)(*arguments))
             self.wait()
@@ -194,9 +190,7 @@ class CudaQueue(Queue):
     def stage(self, size: int, produce: Callable[[Memory], object]) -> Memory:
         if size <= _DIRECT:
             return super().stage(size, produce)
-        return Memory(
-            self.ring().stage(size, produce, self.stream), size, None, self.device.space, self.stream
-        )
+        return Memory(self.ring().stage(size, produce, self.stream), size, None, self.device.space, self.stream)
 
     def wait(self) -> None:
         check(self.cu.cuStreamSynchronize(self.stream))

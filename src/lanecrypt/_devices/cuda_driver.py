@@ -25,9 +25,7 @@ def _bindings() -> Any:
     try:
         ctypes.CDLL(_LIBRARY)
     except OSError:
-        raise DeviceError(
-            f'{_LIBRARY} did not load; install the NVIDIA driver, or pass device="cpu"'
-        ) from None
+        raise DeviceError(f'{_LIBRARY} did not load; install the NVIDIA driver, or pass device="cpu"') from None
     try:
         from cuda.bindings import driver
     except ImportError:
@@ -51,9 +49,7 @@ def check(reply: tuple[Any, ...]) -> Any:
     if status == _OUT_OF_MEMORY:
         raise DeviceError('the GPU is out of memory; free some, or pass device="cpu"')
     if status:
-        raise DeviceError(
-            _FORKED if status == _NOT_INITIALIZED else f"the CUDA driver reported {status.name}"
-        )
+        raise DeviceError(_FORKED if status == _NOT_INITIALIZED else f"the CUDA driver reported {status.name}")
     return reply[-1]
 
 
@@ -67,10 +63,7 @@ def ordinal_in_use() -> int | None:
     if _first_process not in (None, os.getpid()) or library.cuDeviceGetCount(ctypes.byref(count)):
         return None
     for ordinal in range(count.value):
-        if (
-            not library.cuDevicePrimaryCtxGetState(ordinal, ctypes.byref(flags), ctypes.byref(active))
-            and active
-        ):
+        if not library.cuDevicePrimaryCtxGetState(ordinal, ctypes.byref(flags), ctypes.byref(active)) and active:
             return ordinal
     return None
 
@@ -94,6 +87,4 @@ def compile_cubin(source: str, architecture: str) -> bytes:
     try:
         return bytes(Program(source, "c++", ProgramOptions(arch=architecture)).compile("cubin").code)
     except Exception as error:  # cuda-core does not export its exception classes.
-        raise DeviceError(
-            f"{compiler_version()} could not build a kernel for {architecture}: {error}"
-        ) from error
+        raise DeviceError(f"{compiler_version()} could not build a kernel for {architecture}: {error}") from error

@@ -75,9 +75,7 @@ def _python_api(name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
 _memoryview_at = _python_api(
     "PyMemoryView_FromMemory", ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int
 )
-_allocate_bytes = _python_api(
-    "PyBytes_FromStringAndSize", ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t
-)
+_allocate_bytes = _python_api("PyBytes_FromStringAndSize", ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)
 _bytes_address = _python_api("PyBytes_AsString", ctypes.c_void_p, ctypes.py_object)
 
 
@@ -125,9 +123,7 @@ def prefer_huge_pages(memory: Memory) -> None:
     """Faulting in small pages costs more than AES does. NumPy gives this advice itself, but bytes does not."""
     if sys.platform == "linux":
         skip = -memory.address % mmap.PAGESIZE
-        _libc().madvise(
-            ctypes.c_void_p(memory.address + skip), ctypes.c_size_t(memory.size - skip), mmap.MADV_HUGEPAGE
-        )
+        _libc().madvise(ctypes.c_void_p(memory.address + skip), ctypes.c_size_t(memory.size - skip), mmap.MADV_HUGEPAGE)
 
 
 @cache

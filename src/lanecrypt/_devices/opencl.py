@@ -70,6 +70,7 @@ class _Buffer:
 
 class OpenClDevice(Device):
     host = CPU
+    space: OpenClDevice
 
     def __init__(self, index: int, handle: Any) -> None:
         super().__init__()
@@ -82,6 +83,8 @@ class OpenClDevice(Device):
 
     @cached_property
     def commands(self) -> Any:
+        if self.space is not self:
+            return self.space.commands
         with _reporting() as cl:
             return cl.CommandQueue(cl.Context([self.handle]))
 
@@ -91,9 +94,7 @@ class OpenClDevice(Device):
         return Target(gpu=True, features=features, threads=most, shared_size=self.handle.local_mem_size)
 
     def print(self, program: Program) -> tuple[str, str]:
-        return print_c(
-            program, OPENCL
-        ), f"{self.name} {self.handle.platform.version} {self.handle.driver_version}"
+        return print_c(program, OPENCL), f"{self.name} {self.handle.platform.version} {self.handle.driver_version}"
 
     def _build(self, *what: Any) -> Any:
         with _reporting() as cl, warnings.catch_warnings():

@@ -236,9 +236,7 @@ class _Printer:
             return [f"*{self.place(node, f'u{node.bits}', i * node.bits // 8)}" for i in range(node.lanes)]
         values = []
         for i in range(0, node.lanes, run):
-            self.lines.append(
-                f"const uint{run} m{node.number}_{i} = *{self.place(node, f'uint{run}', 4 * i)};"
-            )
+            self.lines.append(f"const uint{run} m{node.number}_{i} = *{self.place(node, f'uint{run}', 4 * i)};")
             values += [f"m{node.number}_{i}.{field}" for field in "xyzw"[:run]]
         return values
 

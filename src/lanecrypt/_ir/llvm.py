@@ -92,9 +92,7 @@ class _Printer:
     def block(self, body: list[Node]) -> None:
         for node, following in zip(body, [*body[1:], None], strict=False):
             if node.op == "when":
-                self.branch(
-                    node, following if following is not None and following.op == "otherwise" else None
-                )
+                self.branch(node, following if following is not None and following.op == "otherwise" else None)
             elif node.op == "loop":
                 self.loop(node)
             elif node.op == "set":
@@ -146,12 +144,9 @@ class _Printer:
         self.enter(f"body{n}")
         self.block(node.body or [])
         phis = [(f"%index{n}", kind, start, self.emit(f"add {kind} %index{n}, {step}"))]
-        phis += [
-            (carried[s.number], _type(s.bits, s.lanes), before[s.number], self.held[s.number]) for s in slots
-        ]
+        phis += [(carried[s.number], _type(s.bits, s.lanes), before[s.number], self.held[s.number]) for s in slots]
         self.lines[phis_at:phis_at] = [
-            f"{name} = phi {of} [{first}, %{entry}], [{later}, %{self.label}]"
-            for name, of, first, later in phis
+            f"{name} = phi {of} [{first}, %{entry}], [{later}, %{self.label}]" for name, of, first, later in phis
         ]
         self.lines.append(f"br label %head{n}")
         self.enter(f"after{n}")
@@ -211,9 +206,7 @@ class _Printer:
         if node.detail != "aarch64.neon.pmull64":
             return self.emit(self.call(kind, node.detail, *args))
         low_lanes = [("i64", self.emit(f"extractelement {' '.join(arg)}, i32 0")) for arg in args]
-        return self.emit(
-            f"bitcast <16 x i8> {self.emit(self.call('<16 x i8>', node.detail, *low_lanes))} to {kind}"
-        )
+        return self.emit(f"bitcast <16 x i8> {self.emit(self.call('<16 x i8>', node.detail, *low_lanes))} to {kind}")
 
     def shuffle(self, node: Node) -> str:
         """LLVM shuffles two vectors of one length, so sources are paired up until two are left."""
@@ -222,18 +215,16 @@ class _Printer:
         def pick(a: tuple[str, int], b: tuple[str, int], indices: list[int]) -> tuple[str, int]:
             mask = ", ".join(f"i32 {i}" if i >= 0 else "i32 poison" for i in indices)
             kind = f"<{a[1]} x i{bits}>"
-            return self.emit(
-                f"shufflevector {kind} {a[0]}, {kind} {b[0]}, <{len(indices)} x i32> <{mask}>"
-            ), len(indices)
+            return self.emit(f"shufflevector {kind} {a[0]}, {kind} {b[0]}, <{len(indices)} x i32> <{mask}>"), len(
+                indices
+            )
 
         def merge(parts: list[tuple[str, int]], indices: list[int] | None = None) -> tuple[str, int]:
             if len(parts) == 1:
                 return parts[0] if indices is None else pick(parts[0], parts[0], indices)
             a, b = merge(parts[: len(parts) // 2]), merge(parts[len(parts) // 2 :])
             lanes = max(a[1], b[1])
-            wide = [
-                x if x[1] == lanes else pick(x, x, [*range(x[1]), *[-1] * (lanes - x[1])]) for x in (a, b)
-            ]
+            wide = [x if x[1] == lanes else pick(x, x, [*range(x[1]), *[-1] * (lanes - x[1])]) for x in (a, b)]
             wanted = range(a[1] + b[1]) if indices is None else indices
             return pick(wide[0], wide[1], [i if i < a[1] else i - a[1] + lanes for i in wanted])
 

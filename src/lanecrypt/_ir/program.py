@@ -36,9 +36,7 @@ class Node:
 
     __slots__ = ("args", "bits", "body", "detail", "lanes", "number", "op")
 
-    def __init__(
-        self, op: str, args: tuple[Node, ...] = (), bits: int = 0, lanes: int = 1, detail: Any = None
-    ) -> None:
+    def __init__(self, op: str, args: tuple[Node, ...] = (), bits: int = 0, lanes: int = 1, detail: Any = None) -> None:
         self.op, self.args, self.bits, self.lanes, self.detail = op, args, bits, lanes, detail
         self.body: list[Node] | None = None
         program = current()

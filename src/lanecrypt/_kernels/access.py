@@ -89,10 +89,7 @@ class Reader:
         with when(at + size > self.reach):
             moved.values = [self._stand_in(message, at, size) for message in self.messages]
         sources = [memory_at(address + at, size) for address in moved.values]
-        return [
-            join([source.load(i, 32, min(size - i, 16) // 4) for i in range(0, size, 16)])
-            for source in sources
-        ]
+        return [join([source.load(i, 32, min(size - i, 16) // 4) for i in range(0, size, 16)]) for source in sources]
 
     @staticmethod
     def _stand_in(message: Pointer, at: Value, size: int) -> Word:

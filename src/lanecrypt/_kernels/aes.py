@@ -75,9 +75,7 @@ class Aes:
     def own_keys(self, keys: Sequence[Word]) -> RoundKeys:
         """Expand a key for each block of a vector."""
         rows = len(keys)
-        w = aes.expand_key(
-            [join([key[i] for key in keys]) for i in range(self.key_size // 4)], self._sub_words
-        )
+        w = aes.expand_key([join([key[i] for key in keys]) for i in range(self.key_size // 4)], self._sub_words)
         by_block = [column * rows + row for row in range(rows) for column in range(4)]
         blocks = [shuffle([word(x) for x in w[i : i + 4]], by_block) for i in range(0, len(w), 4)]
         if self.decrypt:
@@ -98,9 +96,7 @@ class Aes:
 
         def stream(count: Word) -> list[Word]:
             first = join([numbers, count]).repeat(blocks)
-            steps = [
-                [x for i in range(blocks) for x in (0, 0, 0, r * blocks + i)] for r in range(self.registers)
-            ]
+            steps = [[x for i in range(blocks) for x in (0, 0, 0, r * blocks + i)] for r in range(self.registers)]
             return self.apply([byteswap(first + constant(step)) for step in steps], keys)
 
         return stream
@@ -114,9 +110,7 @@ class Aes:
     def _round(self, state: Word, key: Word, last: bool) -> Word:
         shifted = state.view(8).rearrange(_UNSHIFT_ROWS if self.decrypt else _SHIFT_ROWS)
         substituted = _scan(aes.inverse_sbox() if self.decrypt else aes.sbox(), shifted).view(32)
-        return (
-            substituted if last else (aes.unmix_column if self.decrypt else aes.mix_column)(substituted)
-        ) ^ key
+        return (substituted if last else (aes.unmix_column if self.decrypt else aes.mix_column)(substituted)) ^ key
 
     def _sub_bytes(self, blocks: Word) -> Word:
         return _scan(aes.sbox(), blocks.view(8)).view(32)
@@ -165,9 +159,7 @@ class _Arm(Aes):
     @staticmethod
     def _step(step: str, *args: Word) -> Word:
         blocks = zip(*[arg.split(4) for arg in args], strict=True)
-        return join(
-            [intrinsic(f"aarch64.crypto.{step}", *[x.view(8) for x in each]).view(32) for each in blocks]
-        )
+        return join([intrinsic(f"aarch64.crypto.{step}", *[x.view(8) for x in each]).view(32) for each in blocks])
 
     def apply(self, vectors: Sequence[Word], keys: RoundKeys) -> list[Word]:
         substitute, mix = ("aesd", "aesimc") if self.decrypt else ("aese", "aesmc")
@@ -201,9 +193,7 @@ class _Tables(Aes):
             entry = entries.load(quad >> 3 << 2)
             for row in range(self.count):
                 at = (quad >> 3) * (128 * min(self.count, 2)) + 16 * (quad & 7)
-                self.tables.slice(at, 16).store(
-                    self._table_start(row), word(W32.rotl(entry, 8 * row)).repeat(4)
-                )
+                self.tables.slice(at, 16).store(self._table_start(row), word(W32.rotl(entry, 8 * row)).repeat(4))
         if decrypt and own_keys:  # The key schedule needs the forward S-box: four entries to a word.
             packed = table([int.from_bytes(aes.sbox()[i : i + 4], "little") for i in range(0, 256, 4)])
             self.sbox = shared(64 * 128, "banked")
@@ -219,9 +209,7 @@ class _Tables(Aes):
     def _lookup(self, column: Value, row: int, which: int) -> Word:
         if self.count == 1:
             return self.tables.load(pick_bytes(column, 0, 0x4440 | row) * 128 + self.bank)
-        return self.tables.slice(pick_bytes(column, self.bank, 0x5504 | row << 4), 4).load(
-            self._table_start(which)
-        )
+        return self.tables.slice(pick_bytes(column, self.bank, 0x5504 | row << 4), 4).load(self._table_start(which))
 
     def _column(self, columns: Sequence[Value | None], addend: Value) -> Word:
         """One output column, from the column that feeds each of its rows. Rows with None are left out."""
@@ -240,9 +228,7 @@ class _Tables(Aes):
 
     def _substitute(self, columns: Sequence[Value | None]) -> Value:
         """Byte 1 of an entry in the first encryption table is the plain S-box."""
-        a, b, c, d = (
-            self._lookup(column, row, 0) for row, column in enumerate(columns) if column is not None
-        )
+        a, b, c, d = (self._lookup(column, row, 0) for row, column in enumerate(columns) if column is not None)
         return pick_bytes(pick_bytes(a, b, 0x51), pick_bytes(c, d, 0x51), 0x5410)
 
     def _round(self, state: Word, key: Word, last: bool) -> Word:
@@ -285,8 +271,6 @@ class _Tables(Aes):
             partial, *second = kept.values
             changed = self._column([start[3] if i == row else None for i in range(4)], partial)
             moving = [changed if column == reached else None for column in range(4)]
-            return self._finish(
-                [join([self._column(self._feeds(moving, j), second[j]) for j in range(4)])], keys, 3
-            )
+            return self._finish([join([self._column(self._feeds(moving, j), second[j]) for j in range(4)])], keys, 3)
 
         return stream

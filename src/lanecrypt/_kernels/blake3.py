@@ -59,20 +59,14 @@ class _Tree:
             for message in messages:
                 message.prefetch(at + 4 * BLOCK_SIZE)
             raw, length = lanes.gather(reader.read(at, BLOCK_SIZE)), minimum(size - at, BLOCK_SIZE)
-            block = either(at + BLOCK_SIZE <= shortest, lambda: raw, lambda: lanes.cut(raw, length), raw)  # noqa: B023
-            flags = (
-                self.mode
-                | select(at == 0, CHUNK_START, 0)
-                | select(size <= at + BLOCK_SIZE, CHUNK_END | root, 0)
-            )
+            block = either(at + BLOCK_SIZE <= shortest, lambda: raw, lambda: lanes.cut(raw, length), raw)
+            flags = self.mode | select(at == 0, CHUNK_START, 0) | select(size <= at + BLOCK_SIZE, CHUNK_END | root, 0)
             new = compress(state.values, block, counter, length, flags)
             state.values = lanes.update(at < maximum(size, 1), new, state.values)
         return state.values
 
     def parent(self, children: Sequence[Word], root: Value) -> list[Word]:
-        return [
-            word(x) for x in compress(self.key(), children, (0, 0), BLOCK_SIZE, self.mode | PARENT | root)
-        ]
+        return [word(x) for x in compress(self.key(), children, (0, 0), BLOCK_SIZE, self.mode | PARENT | root)]
 
 
 def blake3_tiles(
@@ -106,9 +100,7 @@ def blake3_tiles(
         with when(leaves != 0):
             for batch in together((count.value + width - 1) // width):
                 chunks = [minimum(batch * width + lane, count.value - 1).to(64) for lane in range(width)]
-                messages = [
-                    data.slice(chunk * CHUNK_SIZE, data.size - chunk * CHUNK_SIZE) for chunk in chunks
-                ]
+                messages = [data.slice(chunk * CHUNK_SIZE, data.size - chunk * CHUNK_SIZE) for chunk in chunks]
                 counters = [counter + number * TILE_NODES + chunk for chunk in chunks]
                 keep(32 * width * batch, tree.chunk(messages, counters, select(count.value == 1, root, 0)))
         with otherwise():
@@ -122,9 +114,7 @@ def blake3_tiles(
                 for batch in together((parents + width - 1) // width):
                     pairs = nodes.slice(below.value + 64 * width * batch, half)
                     children = lanes.gather([pairs.load(64 * lane, 32, 16) for lane in range(width)])
-                    paired = (
-                        lanes.spread([2 * (batch * width + lane) + 1 for lane in range(width)]) < count.value
-                    )
+                    paired = lanes.spread([2 * (batch * width + lane) + 1 for lane in range(width)]) < count.value
                     merged = tree.parent(children, select(count.value == 2, root, 0))
                     above = half - below.value + 32 * width * batch
                     keep(
@@ -169,18 +159,14 @@ def blake3_rows(target: Target, /, rows: Rows, order: Order, mode: Word, out: Di
         last, digest = lanes.spread(lasts), Variables(tree.key())
         for chunk in loop(0, reduce(maximum, lasts) + 1):
             starts = [minimum(chunk.to(64) * CHUNK_SIZE, message.size) for message in messages]
-            rests = [
-                message.slice(at, message.size - at) for message, at in zip(messages, starts, strict=True)
-            ]
+            rests = [message.slice(at, message.size - at) for message, at in zip(messages, starts, strict=True)]
             value = Variables(tree.chunk(rests, [chunk.to(64)] * lanes.width, select(last == 0, ROOT, 0)))
             ending, height = reduce(Word.__or__, [each == chunk for each in lasts]), Variable(word(0))
             for level in loop(0, select(chunk == 0, 0, TILE_LEVELS)):
                 carrying = height.value == level
                 with when(((chunk >> level & 1) == 1) & (carrying | ending)):
                     left = [stack.load(level * 8 * vector + i * vector, 32, lanes.width) for i in range(8)]
-                    merged = tree.parent(
-                        left + value.values, select((last == chunk) & (chunk >> level == 1), ROOT, 0)
-                    )
+                    merged = tree.parent(left + value.values, select((last == chunk) & (chunk >> level == 1), ROOT, 0))
                     value.values = lanes.update(carrying | (last == chunk), merged, value.values)
                     height.value = select(carrying, level + 1, height.value)
             digest.values = lanes.update(last == chunk, value.values, digest.values)

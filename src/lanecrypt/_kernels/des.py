@@ -42,11 +42,7 @@ class Des:
         self.ternary = self.ptx or self.lanes == 16
         # Which key bit goes where in each round is public, so a table can say it and the rounds can loop.
         schedules = [des.subkeys(range(56 * key, 56 * key + 56)) for key in range(key_size // 8)]
-        rounds = (
-            schedules[0]
-            if key_size == 8
-            else schedules[0] + schedules[1][::-1] + schedules[2 % len(schedules)]
-        )
+        rounds = schedules[0] if key_size == 8 else schedules[0] + schedules[1][::-1] + schedules[2 % len(schedules)]
         self.schedule = [4 * bit for subkey in (rounds[::-1] if decrypt else rounds) for bit in subkey]
 
     def shared_keys(self, keys: Keys) -> KeyPlanes:
@@ -71,13 +67,9 @@ class Des:
         schedule, round_size = table(self.schedule), 4 * 48
         for stage in loop(0, 4 * len(self.schedule), 16 * round_size):
             for at in loop(stage, stage + 16 * round_size, 2 * round_size):
-                for start, (changed, other) in zip(
-                    (at, at + round_size), ((left, right), (right, left)), strict=True
-                ):
+                for start, (changed, other) in zip((at, at + round_size), ((left, right), (right, left)), strict=True):
                     bits = schedule.slice(start, round_size)
-                    planes = des.feistel(
-                        changed.values, other.values, lambda i: keys(bits.load(4 * i)), self.ternary
-                    )  # noqa: B023
+                    planes = des.feistel(changed.values, other.values, lambda i: keys(bits.load(4 * i)), self.ternary)
                     changed.values = [word(plane) for plane in planes]
             left.values, right.values = right.values, left.values
         return self._blocks(des.leave(left.values, right.values))
@@ -106,10 +98,7 @@ class Des:
         if self.lanes == 1:
             return [a, b]
         runs = range(0, self.lanes, 4)
-        return [
-            shuffle([a, b], [run + i % 4 + i // 4 * self.lanes for run in runs for i in each])
-            for each in patterns
-        ]
+        return [shuffle([a, b], [run + i % 4 + i // 4 * self.lanes for run in runs for i in each]) for each in patterns]
 
     def _transpose(self, words: Sequence[Word]) -> list[Word]:
         """The 32 x 32 bits in each lane, by swapping ever smaller corners."""

@@ -87,9 +87,7 @@ def _absorb(field: Field, keys: Keys, total: Word, vectors: Sequence[Word], coun
     elements, blocks = [element(vector) for vector in vectors], vectors[0].size // 16
     elements[0] ^= join([total, *[0] * (elements[0].lanes - 2)], 64)
     highest = (count + 15) // 16
-    return field.inner_product(
-        elements, [power(keys, highest - blocks * i, blocks) for i in range(len(vectors))]
-    )
+    return field.inner_product(elements, [power(keys, highest - blocks * i, blocks) for i in range(len(vectors))])
 
 
 def gcm_chunks(
@@ -120,15 +118,13 @@ def gcm_chunks(
             result = [x ^ y for x, y in zip(blocks, keystream(count + (at >> 4).to(32)), strict=True)]
             tile.store(made, at, result)
             sealed, present = blocks if decrypt else result, minimum(length - at, tile.held).to(32)
-            sealed = either(present == tile.held, lambda: sealed, lambda: _cut(sealed, present), sealed)  # noqa: B023
+            sealed = either(present == tile.held, lambda: sealed, lambda: _cut(sealed, present), sealed)
             if not target.gpu:
                 total.value = _absorb(field, keys, total.value, sealed, present)
             elif tables:
                 total.value = tables.multiply(total.value) ^ element(sealed[0])
             else:
-                total.value = field.multiply(total.value, keys.load(layout.WARP_POWER, 64, 2)) ^ element(
-                    sealed[0]
-                )
+                total.value = field.multiply(total.value, keys.load(layout.WARP_POWER, 64, 2)) ^ element(sealed[0])
         # The sums are stored so that the thread with the last block comes last.
         slot = (thread().to(64) - (length + 15) // 16) % target.warp
         sums.store(16 * (chunk * target.warp + slot), total.value)
@@ -231,6 +227,4 @@ def prepare_aes(
     with when(iv.size == NONCE_SIZE):
         keys.store(layout.IV + NONCE_SIZE, byteswap(word(1)))
     with otherwise():
-        keys.store(
-            layout.IV, block_of(field.multiply(_hash_bytes(target, keys, iv) ^ lengths(0, iv.size), h))
-        )
+        keys.store(layout.IV, block_of(field.multiply(_hash_bytes(target, keys, iv) ^ lengths(0, iv.size), h)))

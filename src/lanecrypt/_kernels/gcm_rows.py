@@ -34,9 +34,7 @@ from .rows import Order, Rows
 
 
 def _cut(blocks: Sequence[Word], messages: Sequence[Pointer], at: Value) -> Word:
-    return join(
-        [zero_past(x, available(message, at, 16)) for x, message in zip(blocks, messages, strict=True)]
-    )
+    return join([zero_past(x, available(message, at, 16)) for x, message in zip(blocks, messages, strict=True)])
 
 
 def _per_element(values: Sequence[Value]) -> Word:
@@ -78,13 +76,9 @@ def gcm_rows(
     for first in items(width):
         indices = order.batch(first, width, rows.count)
         given, made, associated = rows.locate(indices), out.locate(indices), aads.locate(indices)
-        nonces = [
-            iv.slice(0, select(header != 0, minimum(header, iv.size), iv.size)) for iv in ivs.locate(indices)
-        ]
+        nonces = [iv.slice(0, select(header != 0, minimum(header, iv.size), iv.size)) for iv in ivs.locate(indices)]
         plain, sealed = (made, given) if decrypt else (given, made)
-        bodies = [
-            row.slice(minimum(header, row.size), text.size) for row, text in zip(sealed, plain, strict=True)
-        ]
+        bodies = [row.slice(minimum(header, row.size), text.size) for row, text in zip(sealed, plain, strict=True)]
         if own_keys:
             schedule = core.own_keys(Reader(key_rows.locate(indices)).read(0, 32))
             h = twist(element(core.apply([zeros(16 * width)], schedule)[0]))
@@ -149,17 +143,11 @@ def check_utf8(target: Target, /, rows: Rows, verdicts: Public, failed: Public) 
     group_of(128)
     for index in items():
         row, before, errors = rows.row(index), Variable(zeros(16).view(8)), Variable(zeros(16).view(8))
-        for at in loop(
-            0, word(row.size) + 1, 16
-        ):  # The zero after the end exposes a sequence that is cut short.
+        for at in loop(0, word(row.size) + 1, 16):  # The zero after the end exposes a sequence that is cut short.
             byte = zero_past(read(row, at, 16), available(row, at, 16)).view(8)
-            one, two, three = (
-                shuffle([before.value, byte], range(16 - back, 32 - back)) for back in (1, 2, 3)
-            )
+            one, two, three = (shuffle([before.value, byte], range(16 - back, 32 - back)) for back in (1, 2, 3))
             misplaced = ((one >= 0xC0) | (two >= 0xE0) | (three >= 0xF0)) ^ (byte & 0xC0 == 0x80)
-            overlong = (
-                (byte & 0xFE == 0xC0) | ((one == 0xE0) & (byte < 0xA0)) | ((one == 0xF0) & (byte < 0x90))
-            )
+            overlong = (byte & 0xFE == 0xC0) | ((one == 0xE0) & (byte < 0xA0)) | ((one == 0xF0) & (byte < 0x90))
             no_scalar = (byte >= 0xF5) | ((one == 0xED) & (byte > 0x9F)) | ((one == 0xF4) & (byte > 0x8F))
             errors.value, before.value = errors.value | (misplaced | overlong | no_scalar).to(8), byte
         with when(differs(errors.value.view(32), zeros(16))):

@@ -92,12 +92,7 @@ class _Instructions(Field):
         lanes = min(self.register, a.size) // 8
         pairs = zip(a.split(lanes), b.split(lanes), strict=True)
         if self.arm:
-            return join(
-                [
-                    intrinsic("aarch64.neon.pmull64", x.rearrange((i, i)), y.rearrange((j, j)))
-                    for x, y in pairs
-                ]
-            )
+            return join([intrinsic("aarch64.neon.pmull64", x.rearrange((i, i)), y.rearrange((j, j))) for x, y in pairs])
         name = "x86.pclmulqdq" + {2: "", 4: ".256", 8: ".512"}[lanes]
         return join([intrinsic(name, x, y, constant(i | j << 4, 8)) for x, y in pairs])
 
@@ -115,9 +110,7 @@ class _Instructions(Field):
 
     def inner_product(self, a: Sequence[Word], b: Sequence[Word]) -> Word:
         sums = self._unreduced(a[-1], b[-1])
-        for x, y in zip(
-            a[-2::-1], b[-2::-1], strict=True
-        ):  # The first waits for the sum so far, so it goes last.
+        for x, y in zip(a[-2::-1], b[-2::-1], strict=True):  # The first waits for the sum so far, so it goes last.
             sums = [old ^ new for old, new in zip(sums, self._unreduced(x, y), strict=True)]
         return _total(self._reduce(*sums))
 

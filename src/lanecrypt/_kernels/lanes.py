@@ -31,11 +31,7 @@ class Lanes:
     def positions(self, vector: int) -> Value:
         """For each lane of the vector with this number, which word of its message it holds."""
         first = vector * self.span
-        return (
-            first
-            if self.span == 1
-            else constant(list(range(first, first + self.span)) * self.width, self.bits)
-        )
+        return first if self.span == 1 else constant(list(range(first, first + self.span)) * self.width, self.bits)
 
     def gather(self, messages: Sequence[Word]) -> list[Word]:
         """From the bytes of each message, a multiple of 16, to vectors."""
@@ -52,10 +48,7 @@ class Lanes:
         """The inverse of `gather`. Each message's bytes are rounded up to a multiple of 16."""
         count = 128 // self.bits
         if self.span > 1:
-            return [
-                join([vector[i : i + count] for vector in vectors])
-                for i in range(0, count * self.width, count)
-            ]
+            return [join([vector[i : i + count] for vector in vectors]) for i in range(0, count * self.width, count)]
         padded = [*vectors, *vectors[: -len(vectors) % count]]
         if self.width == 1:
             return [join([vector.view(32) for vector in padded])]
@@ -119,13 +112,8 @@ class Digests:
 def _hex(piece: Word) -> Word:
     """32 digits from 16 bytes, with no table. Adding 6 carries out of exactly the nibbles that are letters."""
     high, low = ((nibbles & 0x0F0F0F0F).view(8) for nibbles in (piece >> 4, piece))
-    pairs = [
-        shuffle([high, low], [half + i // 2 + i % 2 * 16 for i in range(16)]).view(32) for half in (0, 8)
-    ]
+    pairs = [shuffle([high, low], [half + i // 2 + i % 2 * 16 for i in range(16)]).view(32) for half in (0, 8)]
     letters = [nibbles + 0x06060606 & 0x10101010 for nibbles in pairs]
     return join(
-        [
-            x + 0x30303030 + (flag << 1) + (flag >> 1) - (flag >> 4)
-            for x, flag in zip(pairs, letters, strict=True)
-        ]
+        [x + 0x30303030 + (flag << 1) + (flag >> 1) - (flag >> 4) for x, flag in zip(pairs, letters, strict=True)]
     )

@@ -44,9 +44,7 @@ class Core:
     def __init__(self, algorithm: Hash, target: Target, *, many: bool) -> None:
         self.algorithm = algorithm
         # Sixteen lanes with rotations and three-input logic outrun the SHA instructions.
-        self.instructions = (
-            None if many and target.vector_bits == 512 else instructions_for(algorithm, target)
-        )
+        self.instructions = None if many and target.vector_bits == 512 else instructions_for(algorithm, target)
         if self.instructions:
             current().narrow = True
             self.lanes = Lanes(32, 2 if many else 1, span=4)
@@ -65,9 +63,7 @@ class Core:
     def initial(self) -> list[Word]:
         values = [*self.algorithm.initial, 0, 0, 0]
         span, width = self.lanes.span, self.lanes.width
-        return [
-            constant(values[i * span : i * span + span] * width, self.lanes.bits) for i in range(self.vectors)
-        ]
+        return [constant(values[i * span : i * span + span] * width, self.lanes.bits) for i in range(self.vectors)]
 
     def compress(self, state: Sequence[Word], block: Sequence[Word]) -> list[Word]:
         return [word(x) for x in (self.instructions or self.algorithm.compress)(state, block)]
@@ -99,18 +95,14 @@ class Padding:
     def block(self, vectors: list[Word], index: Value) -> list[Word]:
         """Block `index`, from whatever lies where it would be."""
         numbers = self.core.numbers
-        return either(
-            index < self.unpadded, lambda: numbers(vectors), lambda: self._padded(vectors, index), vectors
-        )
+        return either(index < self.unpadded, lambda: numbers(vectors), lambda: self._padded(vectors, index), vectors)
 
     def _padded(self, vectors: list[Word], index: Value) -> list[Word]:
         core, lanes, j = self.core, self.core.lanes, self.number(index)
         size = select(j < self.whole, core.algorithm.block_size, select(j == self.whole, self.rest, 0))
         mark = select(j == self.whole, 0x80, 0)
         block = core.numbers(lanes.cut(vectors, size, mark if isinstance(mark, int) else mark.to(lanes.bits)))
-        for place, half in zip(
-            (14, 15), self.length if core.algorithm.big_endian else self.length[::-1], strict=True
-        ):
+        for place, half in zip((14, 15), self.length if core.algorithm.big_endian else self.length[::-1], strict=True):
             i = place // lanes.span
             block[i] = select((j == self.last) & (lanes.positions(i) == place), half, block[i])
         return block
@@ -144,8 +136,8 @@ def hash_rows(
             outer = (j == padding.blocks) if hmac else False
             block = either(
                 outer,
-                lambda: _outer_block(core, state, keys),  # noqa: B023 (called at once)
-                lambda: padding.block(lanes.gather(reader.read(j * block_size, block_size)), j),  # noqa: B023
+                lambda: _outer_block(core, state, keys),
+                lambda: padding.block(lanes.gather(reader.read(j * block_size, block_size)), j),
                 lanes.broadcast(zeros(block_size)),
             )
             active = padding.number(select(outer, 0, j)) <= padding.last
@@ -161,9 +153,7 @@ def _outer_block(core: Core, state: Variables, keys: Keys) -> list[Word]:
     return padding.block((inner * 4)[: 16 // core.lanes.span], 0)
 
 
-def chain(
-    target: Target, algorithm: Hash, /, state: Pointer, data: Pointer, before: Word, final: Word
-) -> None:
+def chain(target: Target, algorithm: Hash, /, state: Pointer, data: Pointer, before: Word, final: Word) -> None:
     """Fold whole blocks into a state that is spelled as a digest. If they are `final`, pad what is left over."""
     core, size = Core(algorithm, target, many=False), algorithm.block_size
     padding, reader = Padding(core, [data.size], before), Reader([data])
@@ -201,9 +191,7 @@ def _chain_beside_schedules(
                 place.store(t * step, word(w_t))
         with otherwise(), when((thread() == 0) & (first > 0)):
             for j in loop(first - batch, minimum(first, blocks)):
-                quads = [
-                    schedule_of(j).load(at, algorithm.bits, 16 // step) for at in range(0, rounds * step, 16)
-                ]
+                quads = [schedule_of(j).load(at, algorithm.bits, 16 // step) for at in range(0, rounds * step, 16)]
                 w = [lane for quad in quads for lane in quad.split()]
                 state.values = [word(x) for x in algorithm.rounds(state.values, w)]
         barrier()

@@ -52,9 +52,7 @@ def cipher_blocks(
     """
     group_of(1024 if family == "aes" else 128, team=32)
     core: Any = (
-        aes_core(target, key_size, decrypt, target.shared_size)
-        if family == "aes"
-        else Des(target, key_size, decrypt)
+        aes_core(target, key_size, decrypt, target.shared_size) if family == "aes" else Des(target, key_size, decrypt)
     )
     tile, schedule = Tile(target, core.register, core.registers), None if own_keys else core.shared_keys(keys)
     # A thread's blocks are a multiple of 256 apart, so the last byte of its counter never changes.
@@ -108,11 +106,7 @@ def cipher_rows(
     """
     decrypt = step != "encrypt"
     group_of(256 if family == "aes" else 64)
-    core: Any = (
-        aes_core(target, key_size, decrypt, 0, own_keys)
-        if family == "aes"
-        else Des(target, key_size, decrypt)
-    )
+    core: Any = aes_core(target, key_size, decrypt, 0, own_keys) if family == "aes" else Des(target, key_size, decrypt)
     size = core.block_size
     width = core.register * core.registers // size if family == "des" or target.gpu else 8
     schedule, stage = None if own_keys else core.shared_keys(keys), _Stage(core, width)
@@ -139,9 +133,7 @@ def cipher_rows(
                 row = rows.row(index)
                 block = read(row, start_of(row, at), size)
                 stage.put(lane, block if decrypt or mode == "ctr" else _pad(block, available(row, at, size)))
-            stage.vectors = _apply_mode(
-                mode, decrypt, lambda x: core.apply(x, row_keys), stage.vectors, chain
-            )  # noqa: B023
+            stage.vectors = _apply_mode(mode, decrypt, lambda x: core.apply(x, row_keys), stage.vectors, chain)
             for lane, index in lanes():
                 if step == "measure":
                     pads.store(index, _padding_length(stage.get(lane)))
@@ -164,9 +156,7 @@ def _own_keys(core: Aes | Des, width: int, lanes: Any, key_rows: Rows) -> Any:
 
 def _before(row: Pointer, at: Value, iv: Pointer, size: int) -> Word:
     """What the block at `at` chains from."""
-    return either(
-        at < size, lambda: [read(iv, 0, size)], lambda: [read(row, at - size, size)], [zeros(size)]
-    )[0]
+    return either(at < size, lambda: [read(iv, 0, size)], lambda: [read(row, at - size, size)], [zeros(size)])[0]
 
 
 def _apply_mode(mode: Mode, decrypt: bool, cipher: Any, blocks: list[Word], chain: Variables) -> list[Word]:

@@ -53,9 +53,7 @@ class Entries:
         def cut() -> list[Word]:
             return core.lanes.cut(raw, core.lanes.spread([available(rest, 0, size) for rest in rests]))
 
-        return core.numbers(
-            either(reduce(minimum, [rest.size for rest in rests]) >= size, lambda: raw, cut, raw)
-        )
+        return core.numbers(either(reduce(minimum, [rest.size for rest in rests]) >= size, lambda: raw, cut, raw))
 
 
 def _h(core: Core, vectors: list[Word]) -> list[Word]:

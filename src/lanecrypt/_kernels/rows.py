@@ -61,9 +61,7 @@ class Rows:
         like = [word(0, 64)] * (2 * len(indices))
 
         def listed(bits: int) -> list[Word]:
-            return [
-                side.load(i * (bits // 8), bits).to(64) for i in indices for side in (self.starts, self.ends)
-            ]
+            return [side.load(i * (bits // 8), bits).to(64) for i in indices for side in (self.starts, self.ends)]
 
         both = either(
             self.index_size == 0,
@@ -95,9 +93,7 @@ class Rows:
         # Rows from several allocations come as addresses from 0. Then only a row's last page is known to exist.
         reaches = Variables([word(row.reach) for row in rows])
         with when(self.data.address() == 0):
-            reaches.values = [
-                select(row.size == 0, 0, row.size + (-row.address(row.size) & _PAGE - 1)) for row in rows
-            ]
+            reaches.values = [select(row.size == 0, 0, row.size + (-row.address(row.size) & _PAGE - 1)) for row in rows]
         return [replace(row, reach=reach) for row, reach in zip(rows, reaches.values, strict=True)]
 
     def row(self, index: Word) -> Pointer:
@@ -109,9 +105,7 @@ class Order(Public):
 
     def indices(self, positions: Sequence[Word]) -> list[Word]:
         listed = list(positions)
-        return either(
-            self.size == 0, lambda: listed, lambda: [self.load(4 * i).to(64) for i in listed], listed
-        )
+        return either(self.size == 0, lambda: listed, lambda: [self.load(4 * i).to(64) for i in listed], listed)
 
     def batch(self, first: Word, width: int, count: Word) -> list[Word]:
         """`width` rows for as many lanes. Spare lanes repeat the last row, which does no harm."""
@@ -231,9 +225,7 @@ def pack(target: Target, /, rows: Rows, out: Rows) -> None:
             write(sink, at, read(source, at, 16))
 
 
-def view_bounds(
-    target: Target, /, views: Public, valid: Public, buffers: Public, starts: Public, ends: Public
-) -> None:
+def view_bounds(target: Target, /, views: Public, valid: Public, buffers: Public, starts: Public, ends: Public) -> None:
     """Turn Arrow's 16-byte string views into addresses, on a CPU. `buffers` has (address, size) pairs.
 
     It has at least one. A view that points outside its buffer gets bounds that run backwards, for the survey to report.

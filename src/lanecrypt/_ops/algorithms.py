@@ -16,10 +16,7 @@ from .parsha import Parsha256
 _CHAINS = md5.MD5, sha1.SHA1, sha2.SHA224, sha2.SHA256, sha2.SHA384, sha2.SHA512
 
 HASHES: dict[str, Engine] = {
-    **{
-        each.name: each
-        for each in (MerkleDamgard(chain, keyed) for keyed in (False, True) for chain in _CHAINS)
-    },
+    **{each.name: each for each in (MerkleDamgard(chain, keyed) for keyed in (False, True) for chain in _CHAINS)},
     "blake3": Blake3(),
     "parsha256": Parsha256(parsha.Parsha(16, 256)),
 }
@@ -47,11 +44,7 @@ _DES_KEY_SIZES = {"des": 8, "des-ede": 16, "des-ede3": 24}
 CIPHERS = {
     cipher.name: cipher
     for cipher in (
-        *(
-            Cipher(f"aes-{8 * size}-{mode}", "aes", size, mode)
-            for size in (16, 24, 32)
-            for mode in _AES_MODES
-        ),
+        *(Cipher(f"aes-{8 * size}-{mode}", "aes", size, mode) for size in (16, 24, 32) for mode in _AES_MODES),
         *(
             Cipher(f"{name}-{mode}", "des", size, mode)
             for name, size in _DES_KEY_SIZES.items()
@@ -75,13 +68,9 @@ def _parse_hash(name: str) -> Engine:
     if match := re.fullmatch(r"parsha256-t([0-9]{1,9})-iv([0-9]{1,9})", plain):
         height, iv_bits = map(int, match.groups())
         if not 1 <= height <= parsha.MAX_HEIGHT or iv_bits not in parsha.IV_BITS:
-            raise ValueError(
-                f"PARSHA-256 has heights 1 to 20 and IVs of 0, 128 or 256 bits, so there is no {name!r}"
-            )
+            raise ValueError(f"PARSHA-256 has heights 1 to 20 and IVs of 0, 128 or 256 bits, so there is no {name!r}")
         return Parsha256(parsha.Parsha(height, iv_bits))
-    raise ValueError(
-        f"there is no algorithm {name[:40]!r}; choose from {', '.join(HASHES)}, or parsha256-tT-ivL"
-    )
+    raise ValueError(f"there is no algorithm {name[:40]!r}; choose from {', '.join(HASHES)}, or parsha256-tT-ivL")
 
 
 def cipher_named(name: str) -> Cipher:

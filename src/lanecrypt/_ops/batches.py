@@ -120,9 +120,7 @@ def results_for(
     shape = (survey.result_total,) if width is None else (rows.count, width)
     if output:
         same_layout = in_place and rows.dense and width == rows.width
-        memory = output.reserve(
-            shape, source.memory, *inputs, in_place=source.memory if same_layout else None
-        )
+        memory = output.reserve(shape, source.memory, *inputs, in_place=source.memory if same_layout else None)
         data = output.result()
         if width is None and memory.device is not rows.data.device:
             raise ValueError("out must be on the same device as the rows, since the result is a Ragged")

@@ -21,9 +21,7 @@ _LONGEST_CHAIN = {"aes": 512 << 10, "des": 4 << 10}
 class BlockStream:
     """One message, run by run. Every run but the last is whole blocks."""
 
-    def __init__(
-        self, queue: Queue, cipher: Cipher, key: Memory, iv: bytes, decrypt: bool, own: bool = False
-    ) -> None:
+    def __init__(self, queue: Queue, cipher: Cipher, key: Memory, iv: bytes, decrypt: bool, own: bool = False) -> None:
         self.queue, self.cipher, self.iv, self.decrypt = queue, cipher, iv, decrypt and cipher.mode != "ctr"
         if not own and openssl.takes_over(queue.device, cipher, decrypt):
             self.context = openssl.start(cipher, key.view(), iv, decrypt)
@@ -47,9 +45,7 @@ class BlockStream:
         kernel = _BLOCKS.on(
             queue.device, cipher.family, cipher.key_size, cipher.mode, self.decrypt, block_keys.size > 0
         )
-        queue.launch(
-            kernel, source.size, source.size * cipher.cost, source, sink, block_keys, count, self.keys
-        )
+        queue.launch(kernel, source.size, source.size * cipher.cost, source, sink, block_keys, count, self.keys)
 
     def _count(self, source: Memory, sink: Memory) -> None:
         """The kernel counts in 32 bits, so a run is cut wherever those carry."""
@@ -98,9 +94,7 @@ def launch_rows(queue: Queue, cipher: Cipher, step: Step, batch: Batch, keys: Me
     queue.launch(kernel, batch.count, work, rows, out, ivs, key_rows, batch.order, out.data, keys)
 
 
-def _check_blocks(
-    device: Device, family: Family, key_size: int, mode: Mode, decrypt: bool, own_keys: bool
-) -> bool:
+def _check_blocks(device: Device, family: Family, key_size: int, mode: Mode, decrypt: bool, own_keys: bool) -> bool:
     cipher, key, plain = Cipher("", family, key_size, mode), noise(key_size), noise(9008)
     iv = noise(cipher.block_size)
     sealed = openssl.reference(cipher, key, iv, plain)
@@ -114,9 +108,7 @@ def _check_blocks(
         return queue.read(sink) == (plain if decrypt else sealed)
 
 
-def _check_rows(
-    device: Device, family: Family, key_size: int, mode: Mode, step: Step, own_keys: bool
-) -> bool:
+def _check_rows(device: Device, family: Family, key_size: int, mode: Mode, step: Step, own_keys: bool) -> bool:
     cipher, key = Cipher("", family, key_size, mode), noise(key_size)
     iv, plain = noise(cipher.block_size), [noise(45) + b"\3\3\3", noise(15) + b"\1"]
     sealed = [openssl.reference(cipher, key, iv, message) for message in plain]

@@ -18,6 +18,7 @@ from .._errors import AuthenticationError
 from . import blocks, gcm, raw
 from .algorithms import CIPHERS, Cipher, cipher_named
 from .batches import Batch, batches, is_few_and_long, keep_nulls, output_for, results_for
+from .lazy import lazy_on_dask
 from .placement import place
 from .schedules import prepare
 
@@ -84,11 +85,7 @@ class _Job:
         if self.cipher.mode == "gcm":
             extra = self.header + gcm.TAG_SIZE
             return Resize(shrink=extra) if self.decrypt else Resize(extra)
-        return (
-            Resize(self.cipher.block_size, self.cipher.block_size)
-            if self.padded and not self.decrypt
-            else UNCHANGED
-        )
+        return Resize(self.cipher.block_size, self.cipher.block_size) if self.padded and not self.decrypt else UNCHANGED
 
     def _batch(self, start: int, stop: int, output: Output | None) -> Packed:
         queue, rows = self.queue, self.source.batch(self.queue, start, stop)
@@ -115,12 +112,7 @@ class _Job:
                 check(cipher, each.shortest)
                 check(cipher, each.longest)
         repeats = all(not each.rows.index_size and not each.rows.stride for each in (keys, ivs))
-        if (
-            repeats
-            and self.source.count > 1
-            and cipher.mode in ("ctr", "gcm")
-            and not (self.decrypt or self.header)
-        ):
+        if repeats and self.source.count > 1 and cipher.mode in ("ctr", "gcm") and not (self.decrypt or self.header):
             raise ValueError(
                 f"{cipher.name} with one key and one IV would give every row the same keystream; pass an IV for "
                 "each row, or use lanecrypt.encrypt_rows"
@@ -132,9 +124,7 @@ class _Job:
         except ValueError:
             sizes = rows.bounds(self.queue)[1]
             for index in np.flatnonzero(rows.present(self.queue)):
-                raw.check_data_size(
-                    cipher, int(sizes[index]), self.decrypt, self.padded, f"row {start + index}"
-                )
+                raw.check_data_size(cipher, int(sizes[index]), self.decrypt, self.padded, f"row {start + index}")
 
     def _first_zero(self, verdicts: Memory, rows: Rows) -> int | None:
         """The lowest row that is not null and has a zero verdict."""
@@ -157,9 +147,7 @@ class _Job:
         queue, cipher, rows = self.queue, self.cipher, survey.rows
         if cipher.mode == "ecb" and rows.dense and not self.padded and survey.total:
             if not self.key.source:
-                return blocks.BlockStream(queue, cipher, self.key.one, b"", self.decrypt).run(
-                    rows.data, out.data
-                )
+                return blocks.BlockStream(queue, cipher, self.key.one, b"", self.decrypt).run(rows.data, out.data)
             if rows.width == cipher.key_size == 8 and key_rows.dense:
                 stream = blocks.BlockStream(queue, cipher, NOTHING, b"", self.decrypt)
                 for batch in batches(queue, survey, [key_rows], [out], most_rows=rows.count):
@@ -172,9 +160,7 @@ class _Job:
         for batch in batches(queue, survey, [ivs, key_rows], [out]):
             blocks.launch_rows(queue, cipher, "decrypt" if self.decrypt else "encrypt", batch, self.keys)
 
-    def _one_by_one(
-        self, rows: Rows, out: Rows, key_rows: Rows, *others: Rows
-    ) -> list[tuple[int, list[Memory]]]:
+    def _one_by_one(self, rows: Rows, out: Rows, key_rows: Rows, *others: Rows) -> list[tuple[int, list[Memory]]]:
         """Each row that is not null, with its result's place, and its key and other companions on the host."""
         queue = self.queue
         keys = key_rows if self.key.source else Rows.repeated(self.key.one, rows.count)
@@ -240,9 +226,7 @@ class _Job:
     def _reject_non_text(self, out: Rows, verdicts: Memory) -> bool:
         with self.queue.at(out.data) as home:
             failed = gcm.new_flag(home)
-            gcm.check_utf8(
-                home, Batch([out], [out, Rows.even(verdicts, out.count, 1)], NOTHING, out.data.size), failed
-            )
+            gcm.check_utf8(home, Batch([out], [out, Rows.even(verdicts, out.count, 1)], NOTHING, out.data.size), failed)
             return gcm.is_set(home, failed)
 
 
@@ -250,9 +234,7 @@ def _nonces(queue: Queue, count: int) -> Rows:
     """AES-256-CTR output under a key that is drawn here and then forgotten, so no fork can repeat it."""
     memory = queue.scratch(gcm.NONCE_SIZE * count)
     queue.fill(memory)
-    blocks.BlockStream(queue, CIPHERS["aes-256-ctr"], of_bytes(os.urandom(32)), bytes(16), False).run(
-        memory, memory
-    )
+    blocks.BlockStream(queue, CIPHERS["aes-256-ctr"], of_bytes(os.urandom(32)), bytes(16), False).run(memory, memory)
     return Rows.even(memory, count, gcm.NONCE_SIZE)
 
 
@@ -264,6 +246,7 @@ def _raw_rows(
     return _Job(cipher, decrypt, padding is not None).run(rows, key, iv, aad, out, device)
 
 
+@lazy_on_dask
 def raw_encrypt_rows(
     rows: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
     out: Any = None, device: Any = None,
@@ -272,6 +255,7 @@ def raw_encrypt_rows(
     return _raw_rows(rows, cipher, key, iv, aad, padding, out, device, False)
 
 
+@lazy_on_dask
 def raw_decrypt_rows(
     rows: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
     out: Any = None, device: Any = None,
@@ -283,15 +267,12 @@ def raw_decrypt_rows(
 def _row_cipher(key: Any) -> Cipher:
     size = on_host(key, "key").size
     if size not in (16, 24, 32):
-        hint = (
-            "if it is hex, decode it with bytes.fromhex()"
-            if size in (48, 64)
-            else "make one with generate_key()"
-        )
+        hint = "if it is hex, decode it with bytes.fromhex()" if size in (48, 64) else "make one with generate_key()"
         raise ValueError(f"an AES key is 16, 24 or 32 bytes, but this one is {size}; {hint}")
     return gcm.cipher_for(size)
 
 
+@lazy_on_dask
 def encrypt_rows(rows: Any, key: Any, *, aad: Any = None, device: Any = None) -> Any:
     """Encrypt each row with AES-GCM, as a random 12-byte nonce, the ciphertext and a 16-byte tag.
 
@@ -301,6 +282,7 @@ def encrypt_rows(rows: Any, key: Any, *, aad: Any = None, device: Any = None) ->
     return _Job(_row_cipher(key), False, header=gcm.NONCE_SIZE).run(rows, key, None, aad, None, device)
 
 
+@lazy_on_dask
 def decrypt_rows(
     rows: Any, key: Any, *, aad: Any = None, errors: str = "raise", text: bool = False, device: Any = None
 ) -> Any:

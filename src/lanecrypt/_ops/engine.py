@@ -65,7 +65,5 @@ def noise(size: int) -> bytes:
 def digests_of(engine: Engine, queue: Queue, rows: Rows, key: Memory | None = None) -> list[bytes]:
     """The digests of a few local rows, for known-answer checks."""
     size, out = engine.digest_size, queue.scratch(rows.count * engine.digest_size)
-    engine.rows(
-        queue, Batch([rows], [Rows.even(out, rows.count, size)], NOTHING, 0), Survey(queue, rows), key, False
-    )
+    engine.rows(queue, Batch([rows], [Rows.even(out, rows.count, size)], NOTHING, 0), Survey(queue, rows), key, False)
     return [queue.read(out[at : at + size]) for at in range(0, out.size, size)]

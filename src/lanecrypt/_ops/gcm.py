@@ -99,9 +99,7 @@ class Chunks:
     def __init__(self, queue: Queue, key: bytes, base_nonce: bytes, decrypt: bool, own: bool = False) -> None:
         self.queue, self.key, self.base_nonce, self.decrypt = queue, of_bytes(key), base_nonce, decrypt
         delegated = not own and openssl.takes_over(queue.device, cipher_for(len(key)), decrypt)
-        self.keys = (
-            None if delegated else prepare(queue, cipher_for(len(key)), self.key, of_bytes(base_nonce))
-        )
+        self.keys = None if delegated else prepare(queue, cipher_for(len(key)), self.key, of_bytes(base_nonce))
         self.failed = new_flag(queue) if decrypt else NOTHING
 
     def intact(self) -> bool:
@@ -193,8 +191,7 @@ def _check_message(device: Device, key_size: int, decrypt: bool = False, public_
         sink = queue.scratch(len(plain))
         arguments = map(of_bytes, (key, iv, aad, source))
         return (
-            message(queue, *arguments, sink, tag if decrypt else None, own=True) == tag
-            and queue.read(sink) == wanted
+            message(queue, *arguments, sink, tag if decrypt else None, own=True) == tag and queue.read(sink) == wanted
         )  # type: ignore[call-arg]
 
 

@@ -18,6 +18,7 @@ from .algorithms import hash_named
 from .backlog import for_good, for_now
 from .batches import batches, is_few_and_long, keep_nulls, output_for, results_for
 from .engine import Engine
+from .lazy import lazy_on_dask
 from .placement import named_device, place
 
 
@@ -31,12 +32,11 @@ def digest(data: Any, algorithm: str, *, key: Any = None, device: Any = None) ->
     """The digest of one message: the C-order bytes of a buffer or an array, wherever it is."""
     (engine, secret), tensor = _engine_and_key(algorithm, key), describe(data)
     size = tensor.memory.size
-    with place(device, tensor.memory, engine.work(size), size, serial=engine.serial).queue(
-        tensor.memory
-    ) as queue:
+    with place(device, tensor.memory, engine.work(size), size, serial=engine.serial).queue(tensor.memory) as queue:
         return engine.digest(queue, flat(queue, tensor), secret)
 
 
+@lazy_on_dask
 def digest_rows(
     rows: Any, algorithm: str, *, key: Any = None, hex: bool = False, out: Any = None, device: Any = None
 ) -> Any:
@@ -48,9 +48,7 @@ def digest_rows(
     (engine, secret), source = _engine_and_key(algorithm, key), source_of(rows)
     output, size = output_for(source, out), source.memory.size
     few = engine.serial and source.count <= 64 and size > source.count * (256 << 10)
-    chosen = place(
-        device, source.memory, engine.work(size, source.count), size + 32 * source.count, serial=few
-    )
+    chosen = place(device, source.memory, engine.work(size, source.count), size + 32 * source.count, serial=few)
     with chosen.queue(source.memory, output.memory if output else NOTHING) as queue:
         results = (
             _digest_batch(queue, engine, secret, bool(hex), source, source.batch(queue, start, stop), output)
@@ -75,9 +73,7 @@ def _digest_batch(
     return keep_nulls(queue, source, result, rows.valid)
 
 
-def write_digests(
-    queue: Queue, engine: Engine, key: Memory | None, as_hex: bool, survey: Survey, out: Rows
-) -> None:
+def write_digests(queue: Queue, engine: Engine, key: Memory | None, as_hex: bool, survey: Survey, out: Rows) -> None:
     """Hash the surveyed rows, wherever they are, into dense rows, wherever those are."""
     if not is_few_and_long(survey):
         for batch in batches(

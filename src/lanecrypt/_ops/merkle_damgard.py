@@ -24,9 +24,7 @@ _WORTH_SPECIALISING = 1 << 20
 _PADS = 0x36, 0x5C
 
 
-def absorb(
-    queue: Queue, algorithm: Hash, state: Memory, data: Memory, before: int = 0, final: bool = False
-) -> None:
+def absorb(queue: Queue, algorithm: Hash, state: Memory, data: Memory, before: int = 0, final: bool = False) -> None:
     """Fold local blocks into a local state of 64 bytes. If they are `final`, they may end in part of one."""
     kernel = _CHAIN.on(queue.device, algorithm)
     for at in range(0, data.size or final, _LONGEST_LAUNCH):
@@ -88,9 +86,7 @@ class _Hmac(Stream):
     def __init__(self, device: Device, algorithm: Hash, key: Memory) -> None:
         self.inner, self.outer = _Chain(algorithm), _Chain(algorithm)
         with device.host.queue() as queue:
-            for chain, block in zip(
-                (self.inner, self.outer), _key_blocks(queue, algorithm, key), strict=True
-            ):
+            for chain, block in zip((self.inner, self.outer), _key_blocks(queue, algorithm, key), strict=True):
                 chain.update(queue, block)
 
     def update(self, queue: Queue, data: Memory) -> None:
@@ -149,16 +145,12 @@ class MerkleDamgard(Engine):
         kernel = _ROWS.on(queue.device, self.algorithm, self.keyed, width)
         states = NOTHING if key is None else self._states(queue, key)
         work = self.work(batch.size, batch.count * (1 + self.keyed))
-        queue.launch(
-            kernel, batch.count, work, batch.inputs[0], batch.order, batch.outputs[0].data, as_hex, states
-        )
+        queue.launch(kernel, batch.count, work, batch.inputs[0], batch.order, batch.outputs[0].data, as_hex, states)
 
     def _states(self, queue: Queue, key: Memory) -> Memory:
         states, initial = queue.host_scratch(2 * kernels.OUTER_STATE), self.algorithm.initial_bytes
         with queue.device.host.queue() as host:
-            for at, block in zip(
-                (0, kernels.OUTER_STATE), _key_blocks(host, self.algorithm, key), strict=True
-            ):
+            for at, block in zip((0, kernels.OUTER_STATE), _key_blocks(host, self.algorithm, key), strict=True):
                 host.write(states[at : at + len(initial)], initial)
                 absorb(host, self.algorithm, states[at:], block)
         return states
@@ -173,12 +165,8 @@ def _check_chain(device: Device, algorithm: Hash) -> bool:
 
 def _check_rows(device: Device, algorithm: Hash, keyed: bool, width: int | None) -> bool:
     engine, key, name = MerkleDamgard(algorithm, keyed), noise(20), algorithm.name
-    messages = (
-        [noise(width + 1)[:width], noise(width)] if width else [noise(size) for size in (0, 3, 56, 119, 300)]
-    )
-    expected = [
-        hmac.digest(key, each, name) if keyed else hashlib.new(name, each).digest() for each in messages
-    ]
+    messages = [noise(width + 1)[:width], noise(width)] if width else [noise(size) for size in (0, 3, 56, 119, 300)]
+    expected = [hmac.digest(key, each, name) if keyed else hashlib.new(name, each).digest() for each in messages]
     with device.queue() as queue:
         rows, out = sample(queue, messages), queue.scratch(len(messages) * engine.digest_size)
         batch = Batch([Rows.even(rows.data, 2, width) if width else rows], [Rows.repeated(out)], NOTHING, 0)

@@ -15,9 +15,7 @@ _STEP = 1 << 24
 def takes_over(device: Device, cipher: Cipher, decrypt: bool) -> bool:
     if not device.delegates:
         return False
-    return (cipher.mode == "cbc" and not decrypt) or (
-        cipher.family == "aes" and not has_instructions(device.target)
-    )
+    return (cipher.mode == "cbc" and not decrypt) or (cipher.family == "aes" and not has_instructions(device.target))
 
 
 def start(cipher: Cipher, key: Any, iv: bytes, decrypt: bool) -> Any:

@@ -43,9 +43,7 @@ class _Rounds:
     count: int
     stride: int
 
-    def _launch(
-        self, kernel: Kernel, variant: tuple[int, ...], per_row: int, offset: int, *rest: int | Memory
-    ) -> None:
+    def _launch(self, kernel: Kernel, variant: tuple[int, ...], per_row: int, offset: int, *rest: int | Memory) -> None:
         total = self.count * per_row
         entries = self.rows, self.order, total, per_row, self.stride, offset
         self.queue.launch(kernel.on(self.queue.device, *variant), total, _WORK * total, *entries, *rest)
@@ -106,9 +104,7 @@ class _Stream(Stream):
                     self._steady(queue, run[at : at + step])
             else:
                 self.entries = self.backlog.allocate(queue, 32 * self.width)
-                _Rounds(queue, self.algorithm, Rows.repeated(run), NOTHING, 1, 0).leaves(
-                    self.width, 0, self.entries
-                )
+                _Rounds(queue, self.algorithm, Rows.repeated(run), NOTHING, 1, 0).leaves(self.width, 0, self.entries)
             self.absorbed += run.size
 
     def _move_entries(self, queue: Queue) -> None:
@@ -180,18 +176,14 @@ class Parsha256(Engine):
         # A shape can change only where the size passes a leaf's, or the size plus 32 meets a multiple of the step.
         sizes = rows.bounds(queue)[1]
         steps = np.maximum(sizes + 32, 2 * algorithm.step)
-        classes = np.where(
-            sizes <= algorithm.leaf_size, 0, steps // algorithm.step - -steps // algorithm.step
-        )
+        classes = np.where(sizes <= algorithm.leaf_size, 0, steps // algorithm.step - -steps // algorithm.step)
         order = np.argsort(classes).astype(np.uint32)
         local, edges = (
             queue.local(of_array(order)),
             [0, *np.flatnonzero(np.diff(classes[order])) + 1, rows.count],
         )
         for start, stop in zip(edges, edges[1:], strict=False):
-            _same_shape(
-                queue, algorithm, rows, local[4 * start : 4 * stop], int(sizes[order[start]]), out, as_hex
-            )
+            _same_shape(queue, algorithm, rows, local[4 * start : 4 * stop], int(sizes[order[start]]), out, as_hex)
 
 
 KNOWN_ANSWERS = {

@@ -19,9 +19,7 @@ BAD_TAG = "the tag is wrong; the key, IV or associated data differs, or the data
 
 def check_options(cipher: Cipher, iv: object, aad: object, padding: object) -> None:
     if (iv is None) != (cipher.mode == "ecb"):
-        raise ValueError(
-            f"{cipher.name} needs iv=, and has no default" if iv is None else f"{cipher.name} takes no iv"
-        )
+        raise ValueError(f"{cipher.name} needs iv=, and has no default" if iv is None else f"{cipher.name} takes no iv")
     if aad is not None and cipher.mode != "gcm":
         raise ValueError(f"{cipher.name} takes no aad, since it authenticates nothing; use GCM")
     if padding is not None:
@@ -46,9 +44,7 @@ def check_iv_size(cipher: Cipher, size: int) -> None:
 def check_data_size(cipher: Cipher, size: int, decrypt: bool, padded: bool, what: str = "this one") -> None:
     if cipher.mode == "gcm":
         if size - gcm.TAG_SIZE * decrypt > gcm.LONGEST_MESSAGE:
-            raise ValueError(
-                f"a GCM message is at most 2^36 - 32 bytes, but {what} is {size}; use lanecrypt.encrypt"
-            )
+            raise ValueError(f"a GCM message is at most 2^36 - 32 bytes, but {what} is {size}; use lanecrypt.encrypt")
     elif cipher.mode != "ctr" and (decrypt or not padded):
         if size % cipher.block_size:
             hint = "it is cut short or is not ciphertext" if decrypt else 'pass padding="pkcs7"'
@@ -95,9 +91,7 @@ def _transform(
         if cipher.mode == "gcm":
             associated = NOTHING if aad is None else on_host(aad, "aad")
             if decrypt and size < gcm.TAG_SIZE:
-                raise AuthenticationError(
-                    f"a GCM ciphertext ends in a 16-byte tag, but this one is {size} bytes"
-                )
+                raise AuthenticationError(f"a GCM ciphertext ends in a 16-byte tag, but this one is {size} bytes")
             sink = output.reserve((size + (-gcm.TAG_SIZE if decrypt else gcm.TAG_SIZE),), span, associated)
             if not gcm_message(queue, secret, vector, associated, source, sink, decrypt):
                 raise AuthenticationError(BAD_TAG)

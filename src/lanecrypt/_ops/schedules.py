@@ -39,9 +39,7 @@ def _check(device: Device, key_size: int, purpose: str) -> bool:
     def words(data: bytes, size: int = 4) -> list[int]:
         return [int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)]
 
-    last = aes.expand_key(
-        words(key), lambda x: sum(aes.sbox()[x >> at & 255] << at for at in range(0, 32, 8))
-    )[-4:]  # type: ignore[index]
+    last = aes.expand_key(words(key), lambda x: sum(aes.sbox()[x >> at & 255] << at for at in range(0, 32, 8)))[-4:]  # type: ignore[index]
     at = 0 if purpose == "decrypt" else 4 * key_size + 96
     h = ghash.twist(words(openssl.reference(ecb, key, b"", bytes(16))[::-1], 8))
     square = words(block[layout.POWERS_END - 32 : layout.POWERS_END - 16], 8)

@@ -34,11 +34,7 @@ class Secret:
         self._key = key if type(key) is bytes else on_host(key, "key").array().tobytes()
         self._context = context if type(context) is bytes else on_host(context, "context").array().tobytes()
         if (size := len(self._key)) not in cobblestone.KEY_SIZES:
-            hint = (
-                "if it is hex, decode it with bytes.fromhex()"
-                if size == 64
-                else "make one with generate_key()"
-            )
+            hint = "if it is hex, decode it with bytes.fromhex()" if size == 64 else "make one with generate_key()"
             raise ValueError(f"a key is 16 or 32 random bytes, but this one is {size}; {hint}")
 
     def begin(self, queue: Queue) -> tuple[bytes, Chunks]:
@@ -51,9 +47,7 @@ class Secret:
         """The means to open the chunks that follow this header."""
         key, nonce, commitment = cobblestone.derive(self._key, header[:SALT_SIZE], self._context)
         if not hmac.compare_digest(commitment, header[SALT_SIZE:]):
-            raise AuthenticationError(
-                "the key or the context is wrong, or this is not a Cobblestone ciphertext"
-            )
+            raise AuthenticationError("the key or the context is wrong, or this is not a Cobblestone ciphertext")
         return Chunks(queue, key, nonce, decrypt=True)
 
 

@@ -50,9 +50,7 @@ def subkeys(key: Sequence[T]) -> list[list[T]]:
     return [permute(c[n:] + c[:n] + d[n:] + d[:n], PC2) for n in accumulate(SHIFTS)]
 
 
-def feistel(
-    left: Sequence[Value], right: Sequence[Value], key: Callable[[int], Value], ternary: bool
-) -> list[Value]:
+def feistel(left: Sequence[Value], right: Sequence[Value], key: Callable[[int], Value], ternary: bool) -> list[Value]:
     """left xor f(right, key), where key(i) gives a plane. `ternary` picks the circuits with three-input gates."""
     result, expanded = list(left), permute(right, E)
     for box in range(8):

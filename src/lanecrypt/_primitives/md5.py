@@ -28,6 +28,4 @@ def rounds(state: Sequence[Value], w: Iterable[Value]) -> list[Value]:
     return [add(old, new) for old, new in zip(state, (a, b, c, d), strict=True)]
 
 
-MD5 = Hash(
-    "md5", 32, (0x67452301, 0xEFCDAB89, 0x98BADCFE, 0x10325476), 16, schedule, rounds, big_endian=False
-)
+MD5 = Hash("md5", 32, (0x67452301, 0xEFCDAB89, 0x98BADCFE, 0x10325476), 16, schedule, rounds, big_endian=False)

@@ -29,9 +29,7 @@ class Hash:
     @property
     def initial_bytes(self) -> bytes:
         """The initial state, spelled as a digest is."""
-        return b"".join(
-            x.to_bytes(self.bits // 8, "big" if self.big_endian else "little") for x in self.initial
-        )
+        return b"".join(x.to_bytes(self.bits // 8, "big" if self.big_endian else "little") for x in self.initial)
 
     def compress(self, state: Sequence[Value], block: Sequence[Value]) -> list[Value]:
         return self.rounds(state, self.schedule(block))

@@ -44,9 +44,7 @@ class Family:
         w = list(block)
         for t in range(len(self.k)):
             if t >= 16:
-                w.append(
-                    self.ring.add(w[t - 16], w[t - 7], self.small(0, w[t - 15]), self.small(1, w[t - 2]))
-                )
+                w.append(self.ring.add(w[t - 16], w[t - 7], self.small(0, w[t - 15]), self.small(1, w[t - 2])))
             yield w[t]
 
     def rounds(self, state: Sequence[Value], w: Iterable[Value]) -> list[Value]:
@@ -62,9 +60,7 @@ class Family:
         return Hash(name, bits, tuple(initial), digest_bits // 8, self.schedule, self.rounds)
 
 
-SMALL = Family(
-    W32, tuple(k >> 32 for k in CUBE_ROOTS[:64]), ((2, 13, 22), (6, 11, 25)), ((7, 18, 3), (17, 19, 10))
-)
+SMALL = Family(W32, tuple(k >> 32 for k in CUBE_ROOTS[:64]), ((2, 13, 22), (6, 11, 25)), ((7, 18, 3), (17, 19, 10)))
 LARGE = Family(W64, CUBE_ROOTS, ((28, 34, 39), (14, 18, 41)), ((1, 8, 7), (19, 61, 6)))
 
 SHA224 = SMALL.hash(224, (root % 2**32 for root in SQUARE_ROOTS[8:]))
