@@ -1,9 +1,28 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 import lanecrypt as lc
+from paths import PATHS, back_end, device_for
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run huge inputs, and every algorithm on every path")
+
+
+def pytest_configure(config):
+    os.environ.pop("LANECRYPT_DEVICE", None)
+    os.environ.setdefault("LANECRYPT_CACHE", str(config.rootpath / ".pytest_cache" / "kernels"))
+    # Otherwise the first worker that touches JAX takes most of the GPU's memory.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 def missing(what, reason):
@@ -12,19 +31,33 @@ def missing(what, reason):
     (pytest.fail if what in required else pytest.skip)(f"{what}: {reason}")
 
 
+@cache
+def _back_ends_present():
+    return {device.id.partition(":")[0] for device in lc.devices()}
+
+
+def _require(kind):
+    if kind not in _back_ends_present():
+        missing(kind, "no such device here")
+    return kind
+
+
 @pytest.fixture(scope="session", params=["cpu", "opencl", "cuda"])
 def device_name(request):
     """Each back end by its public name."""
-    if not any(device.id.startswith(request.param) for device in lc.devices()):
-        missing(request.param, "no such device here")
-    return request.param
+    return _require(request.param)
+
+
+@pytest.fixture(params=PATHS)
+def device(request):
+    """Each path of each back end, to pass as `device=`. `paths.on_paths` pairs them with algorithms."""
+    _require(back_end(request.param))
+    return device_for(request.param)
 
 
 @pytest.fixture(scope="session")
 def cuda():
-    if not any(device.id.startswith("cuda") for device in lc.devices()):
-        missing("cuda", "no such device here")
-    return "cuda"
+    return _require("cuda")
 
 
 @pytest.fixture(scope="session")
