@@ -1,0 +1,144 @@
+"""`keygen`, `encrypt`, `decrypt` and `raw`."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Annotated, BinaryIO
+
+import typer
+
+from .._formats.atomic import atomic_output, refuse_overwriting
+from .._formats.key_files import read_key_file, write_key_file
+from .._ops.algorithms import Cipher, cipher_named
+from .._ops.sealing import generate_key
+from .._ops.streams import decrypt_stream, encrypt_stream, raw_stream
+from .common import DeviceOption, progress
+from .inputs import Input, size_of, widen_pipe
+
+Source = Annotated[str, typer.Argument(metavar="[IN]", show_default=False, help="By default, standard input.")]
+Output = Annotated[
+    str | None,
+    typer.Option("-o", "--output", metavar="OUT", help="It appears only when complete. By default, standard output."),
+]
+KeyFile = Annotated[str, typer.Option("--key-file", metavar="FILE", help="A file that holds the key in hex.")]
+Context = Annotated[
+    str, typer.Option("--context", metavar="TEXT", help="Text that is not stored, and must be the same to decrypt.")
+]
+CipherName = Annotated[
+    str,
+    typer.Option("--cipher", metavar="NAME", help="aes-{128,192,256}-{ecb,cbc,ctr} or des[-ede,-ede3]-{ecb,cbc}."),
+]
+Iv = Annotated[str | None, typer.Option("--iv", metavar="HEX", help="One block. Required in CBC and CTR.")]
+NoPad = Annotated[bool, typer.Option("--no-pad", help="No PKCS#7 padding in ECB and CBC.")]
+
+raw = typer.Typer(help="AES and DES with no authentication, byte for byte as `openssl enc -K -iv`.")
+
+
+def keygen(
+    output: Annotated[str, typer.Option("-o", "--output", metavar="FILE", help="It must not exist yet.")],
+    bits: Annotated[int, typer.Option(help="128 or 256.")] = 256,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Has no effect: keys come from the operating system.")
+    ] = None,
+) -> None:
+    """Write a new random key, in hex, to a file that only you can read."""
+    if output == "-":
+        raise ValueError("keygen writes only to a file; give its name to -o")
+    try:
+        write_key_file(output, generate_key(bits))
+    except FileExistsError:
+        raise ValueError(f"{output} already exists, and keygen never overwrites") from None
+
+
+def encrypt(
+    key_file: KeyFile, source: Source = "-", output: Output = None, context: Context = "", device: DeviceOption = None
+) -> None:
+    """Encrypt and authenticate a file or a pipe, in the Cobblestone format."""
+    key = read_key_file(key_file)
+    _refuse_terminal(output)
+    with _ends("encrypt", source, output, key_file) as ends:
+        encrypt_stream(*ends, key, context=_utf8(context), device=device)
+
+
+def decrypt(
+    key_file: KeyFile, source: Source = "-", output: Output = None, context: Context = "", device: DeviceOption = None
+) -> None:
+    """Decrypt what `encrypt` wrote. Only verified data is ever written."""
+    key = read_key_file(key_file)
+    with _ends("decrypt", source, output, key_file) as ends:
+        decrypt_stream(*ends, key, context=_utf8(context), device=device)
+
+
+@raw.command("encrypt")
+def raw_encrypt(
+    cipher: CipherName, key_file: KeyFile, source: Source = "-", output: Output = None, iv: Iv = None,
+    no_pad: NoPad = False, device: DeviceOption = None,
+) -> None:  # fmt: skip
+    """Encrypt in a raw mode. Never use an IV twice with one key."""
+    (chosen, vector), key = _cipher_and_iv(cipher, iv), read_key_file(key_file)
+    _refuse_terminal(output)
+    with _ends("encrypt", source, output, key_file) as ends:
+        raw_stream(*ends, chosen, key, vector, decrypt=False, padded=not no_pad, device=device)
+
+
+@raw.command("decrypt")
+def raw_decrypt(
+    cipher: CipherName, key_file: KeyFile, source: Source = "-", output: Output = None, iv: Iv = None,
+    no_pad: NoPad = False, device: DeviceOption = None,
+) -> None:  # fmt: skip
+    """Decrypt in a raw mode. A wrong key or a changed input may go unnoticed."""
+    (chosen, vector), key = _cipher_and_iv(cipher, iv), read_key_file(key_file)
+    with _ends("decrypt", source, output, key_file) as ends:
+        raw_stream(*ends, chosen, key, vector, decrypt=True, padded=not no_pad, device=device)
+
+
+def _cipher_and_iv(name: str, iv: str | None) -> tuple[Cipher, bytes]:
+    cipher = cipher_named(name)
+    if cipher.mode == "gcm":
+        raise ValueError("GCM cannot be verified while it streams; use `lanecrypt encrypt` or `lanecrypt decrypt`")
+    if cipher.mode == "ecb":
+        if iv is not None:
+            raise ValueError(f"{cipher.name} takes no --iv")
+    elif not re.fullmatch("[0-9a-fA-F]{2}" * cipher.block_size, iv or ""):
+        raise ValueError(f"{cipher.name} needs --iv with exactly {2 * cipher.block_size} hex digits")
+    return cipher, bytes.fromhex(iv or "")
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def _refuse_terminal(output: str | None) -> None:
+    if output is None and sys.stdout.isatty():
+        raise ValueError("ciphertext is binary and standard output is a terminal; give -o OUT, or redirect it")
+
+
+@contextmanager
+def _ends(description: str, source: str, output: str | None, key_file: str) -> Iterator[tuple[Input, BinaryIO]]:
+    """The open input and output, with a progress bar unless it would be drawn over the output."""
+    with (
+        Input(source) as reader,
+        _open_output(output, reader.fileno(), key_file) as writer,
+        progress(description, size_of(source)) as advance,
+    ):
+        reader.advance = None if writer.isatty() else advance
+        widen_pipe(writer)
+        try:
+            yield reader, writer
+        except OSError as error:
+            if error.strerror and not error.filename:  # An Input names itself, so this was a write.
+                error.filename = "standard output" if output in (None, "-") else output
+            raise
+
+
+def _open_output(name: str | None, *inputs: str | int) -> AbstractContextManager[BinaryIO]:
+    if name is not None and name != "-":
+        return atomic_output(name, *inputs)
+    with suppress(io.UnsupportedOperation):
+        refuse_overwriting("standard output", os.fstat(sys.stdout.fileno()), *inputs)
+    return nullcontext(sys.stdout.buffer)

@@ -1,0 +1,83 @@
+"""What the commands share: options, messages and the progress bar."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+DeviceOption = Annotated[
+    str | None, typer.Option("--device", metavar="NAME", help="Where to compute: cpu, cuda[:N] or opencl[:N].")
+]
+
+PATIENCE = 0.5
+"""A job that ends within this many seconds shows no progress bar."""
+
+
+def warn(message: str) -> None:
+    """One line on standard error, with no character that a terminal would act on."""
+    line = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
+    print(f"lanecrypt: {line}", file=sys.stderr, flush=True)
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        named = isinstance(error.filename, str | bytes | os.PathLike)
+        return f"{os.fsdecode(error.filename)}: {error.strerror}" if named else error.strerror
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    return " ".join(str(error).split()) or type(error).__name__
+
+
+@contextmanager
+def progress(description: str, total: int | None, unit: str = "bytes") -> Iterator[Callable[[int], None]]:
+    """Yields `advance(amount)`, which any thread may call. A long job gets a bar if standard error is a terminal."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield lambda amount: None
+        return
+    lock, due, done = threading.Lock(), time.monotonic() + PATIENCE, 0
+    bar: Progress | None = None
+
+    def advance(amount: int) -> None:
+        nonlocal bar, done
+        with lock:
+            done += amount
+            if bar:
+                bar.update(bar.task_ids[0], completed=done)
+            elif time.monotonic() >= due:
+                bar = _new_bar(unit)
+                bar.add_task(description, total=total, completed=done)
+                bar.start()
+
+    try:
+        yield advance
+    finally:
+        if bar:
+            bar.stop()
+
+
+def _new_bar(unit: str) -> Progress:
+    """While it shows, text printed to the terminal goes above it."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    in_bytes = bars.DownloadColumn(), bars.TransferSpeedColumn()
+    amounts = in_bytes if unit == "bytes" else (bars.MofNCompleteColumn(), bars.TextColumn(unit))
+    return bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        *amounts,
+        bars.TimeRemainingColumn(),
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )

@@ -1,0 +1,177 @@
+"""`sum`: writing and checking digest lists, as sha256sum and b3sum do."""
+
+from __future__ import annotations
+
+import hmac
+import io
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from .._formats.digest_lists import Entry, escape, format_line, read_list
+from .._formats.key_files import read_key_file
+from .common import DeviceOption, explain, progress, warn
+from .digester import Digester, Outcome
+from .inputs import Input, size_of
+
+_TOTALS = {
+    "malformed": ("line is improperly formatted", "lines are improperly formatted"),
+    "unreadable": ("listed file could not be read", "listed files could not be read"),
+    "different": ("computed checksum did NOT match", "computed checksums did NOT match"),
+}
+
+
+def sum_files(
+    files: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILE]...", help="With none, or for -, standard input.")
+    ] = None,
+    algorithm: Annotated[
+        str,
+        typer.Option(
+            "-a",
+            "--algorithm",
+            metavar="NAME",
+            help="md5, sha1, sha224, sha256, sha384, sha512, any of those as hmac-NAME, blake3 or parsha256[-tT-ivL].",
+        ),
+    ] = "sha256",
+    key_file: Annotated[str | None, typer.Option(metavar="FILE", help="The key, in hex, for HMAC or BLAKE3.")] = None,
+    check: Annotated[bool, typer.Option("-c", "--check", help="Verify the digests that the files list.")] = False,
+    tag: Annotated[bool, typer.Option("--tag", help="Write lines as ALGORITHM (NAME) = HEX.")] = False,
+    binary: Annotated[
+        bool | None, typer.Option("--binary/--text", "-b/-t", help="Mark names with * or not. The digest is the same.")
+    ] = None,
+    zero: Annotated[bool, typer.Option("-z", "--zero", help="End lines with NUL, and escape nothing.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="With -c, print no OK lines.")] = False,
+    status: Annotated[bool, typer.Option("--status", help="With -c, print no results.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="With -c, fail on malformed lines.")] = False,
+    verbose: Annotated[bool, typer.Option("-w", "--warn", help="With -c, name each malformed line.")] = False,
+    ignore_missing: Annotated[bool, typer.Option("--ignore-missing", help="With -c, skip absent files.")] = False,
+    device: DeviceOption = None,
+) -> None:
+    """Print or check the digests of files, as sha256sum and b3sum do."""
+    if check and (tag or zero or binary is not None):
+        raise ValueError("--tag, --binary, --text and --zero shape a new list, and cannot be used with -c")
+    if not check and (quiet or status or strict or verbose or ignore_missing):
+        raise ValueError("--quiet, --status, --strict, --warn and --ignore-missing can be used only with -c")
+    digester, names = Digester(algorithm, _key_for(algorithm, key_file), device), files or ["-"]
+    emit = _print_text if sys.stdout.isatty() else _print_bytes
+    if check:
+        checker = _Checker(digester, emit, quiet, status, strict, verbose, ignore_missing)
+        passed = [checker.check(name) for name in names]
+    else:
+        line = partial(format_line, algorithm=digester.engine.name, tag=tag, binary=bool(binary), zero=zero)
+        passed = [*_list(digester, names, lambda entry: emit(line(entry)))]
+    if not all(passed):
+        raise typer.Exit(1)
+
+
+def _key_for(algorithm: str, key_file: str | None) -> bytes | None:
+    if key_file is None and algorithm.lower().startswith("hmac-"):
+        raise ValueError(f"{algorithm} needs --key-file")
+    return None if key_file is None else read_key_file(key_file)
+
+
+def _print_text(line: bytes) -> None:
+    """On a terminal, only text is kept clear of the progress bar."""
+    sys.stdout.write(line.decode(sys.getfilesystemencoding(), "replace"))
+
+
+def _print_bytes(line: bytes) -> None:
+    sys.stdout.buffer.write(line)
+    sys.stdout.buffer.flush()
+
+
+def _list(digester: Digester, names: list[str], emit: Callable[[Entry], None]) -> Iterator[bool]:
+    """Whether each file could be read."""
+    total = None if "-" in names else sum(size_of(name) or 0 for name in names) or None
+    with progress("sum", total) as advance, closing(digester.each(zip(names, names, strict=True), advance)) as results:
+        for name, outcome in results:
+            if isinstance(outcome, OSError):
+                warn(f"{name}: {outcome.strerror}")
+            else:
+                emit(Entry(os.fsencode(name), outcome))
+            yield not isinstance(outcome, OSError)
+
+
+@dataclass
+class _Checker:
+    digester: Digester
+    emit: Callable[[bytes], None]
+    quiet: bool
+    status: bool
+    strict: bool
+    verbose: bool
+    ignore_missing: bool
+
+    @property
+    def like_b3sum(self) -> bool:
+        return self.digester.engine.name == "blake3"
+
+    def check(self, name: str) -> bool:
+        """Check one list, report on it, and say whether it passed."""
+        counts: Counter[str] = Counter()
+        try:
+            file = io.BufferedReader(Input(name))
+        except OSError as error:
+            warn(explain(error))
+            return False
+        jobs = self._jobs(file, name, counts)
+        with file, progress("check", None) as advance, closing(self.digester.each(jobs, advance)) as results:
+            for entry, outcome in results:
+                counts[self._judge(entry, outcome)] += 1
+        return not counts["refused"] and self._conclude(name, counts)
+
+    def _jobs(self, file: io.BufferedReader, name: str, counts: Counter[str]) -> Iterator[tuple[str, Entry]]:
+        engine = self.digester.engine
+        try:
+            for number, entry in read_list(file, engine.name, engine.digest_size):
+                if entry and not (name == "-" and entry.name == b"-"):
+                    yield os.fsdecode(entry.name), entry
+                else:
+                    counts["malformed"] += 1
+                    if self.verbose:
+                        warn(f"{name}: {number}: improperly formatted {engine.name.upper()} checksum line")
+        except (OSError, ValueError) as error:
+            counts["refused"] += 1
+            warn(f"{name}: {error.strerror if isinstance(error, OSError) else error}")
+
+    def _judge(self, entry: Entry, outcome: Outcome) -> str:
+        if isinstance(outcome, FileNotFoundError) and self.ignore_missing:
+            return "skipped"
+        if isinstance(outcome, OSError):
+            warn(f"{os.fsdecode(entry.name)}: {outcome.strerror}")
+            reason = f"({outcome.strerror} (os error {outcome.errno}))" if self.like_b3sum else "open or read"
+            self._report(entry.name, f"FAILED {reason}")
+            return "unreadable"
+        if not hmac.compare_digest(outcome, entry.digest):
+            self._report(entry.name, "FAILED")
+            return "different"
+        if not self.quiet:
+            self._report(entry.name, "OK")
+        return "verified"
+
+    def _report(self, name: bytes, verdict: str) -> None:
+        if not self.status:
+            shown = b"".join(escape(name)) if b"\n" in name or self.like_b3sum else name
+            self.emit(b"%s: %s\n" % (shown, verdict.encode()))
+
+    def _conclude(self, name: str, counts: Counter[str]) -> bool:
+        if counts.total() == counts["malformed"]:
+            algorithm = self.digester.engine.name
+            warn(f"{name}: no properly formatted checksum lines found (if they are not {algorithm}, give -a)")
+            return False
+        if not self.status:
+            for kind, wordings in _TOTALS.items():
+                if counts[kind]:
+                    warn(f"WARNING: {counts[kind]} {wordings[counts[kind] > 1]}")
+            if self.ignore_missing and not counts["verified"]:
+                warn(f"{name}: no file was verified")
+        malformed = counts["malformed"] and (self.strict or self.like_b3sum)
+        return bool(counts["verified"]) and not (malformed or counts["unreadable"] or counts["different"])

@@ -1,0 +1,96 @@
+"""Files that appear under their names only when they are complete."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+Path = str | os.PathLike[str]
+_DESCRIPTORS = "/proc/self/fd"
+_ALREADY_OPEN = "/dev/stdout", "/dev/stderr", "/dev/fd/", _DESCRIPTORS
+
+
+@contextmanager
+def atomic_output(path: Path, *inputs: Path | int) -> Iterator[BinaryIO]:
+    """A binary file that replaces `path` if the block succeeds. `inputs` are paths or descriptors that it must not be.
+
+    A symbolic link is followed, and an earlier file passes on its permissions. A pipe, a device or an open
+    descriptor cannot be replaced, and is written directly.
+    """
+    name = os.fspath(path)
+    try:
+        earlier = os.stat(name)
+    except FileNotFoundError:
+        if not os.path.basename(name):
+            raise
+        earlier = None
+    if earlier:
+        refuse_overwriting(name, earlier, *inputs)
+        if not stat.S_ISREG(earlier.st_mode) or name.startswith(_ALREADY_OPEN):
+            with open(name, "ab" if stat.S_ISREG(earlier.st_mode) else "wb") as file:
+                yield file
+            return
+        if not os.access(name, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), name)
+    with _replacement(name, earlier) as file:
+        yield file
+
+
+def refuse_overwriting(name: str, output: os.stat_result, *inputs: Path | int) -> None:
+    """Raise if the output is one of the inputs, under any name."""
+    for each in inputs:
+        with suppress(OSError):
+            if stat.S_ISREG(output.st_mode) and os.path.samestat(output, os.stat(each)):
+                raise ValueError(f"{name} is both an input and the output; write to another file")
+
+
+@contextmanager
+def _replacement(name: str, earlier: os.stat_result | None) -> Iterator[BinaryIO]:
+    target = os.path.realpath(name)
+    draft = os.path.join(os.path.dirname(target), f".lanecrypt-{os.urandom(8).hex()}.part")
+    try:
+        with _blamed_on(name):
+            descriptor, named = _create(draft, 0o600 if earlier else 0o666)
+        with open(descriptor, "wb") as file:
+            yield file
+            with _blamed_on(name):
+                file.flush()
+                if earlier:
+                    _inherit(descriptor, earlier)
+                if not named:
+                    # Any src_dir_fd makes Python use linkat, which follows the link in /proc.
+                    os.link(f"{_DESCRIPTORS}/{descriptor}", draft, src_dir_fd=descriptor)
+        with _blamed_on(name):
+            os.replace(draft, target)
+    finally:
+        with suppress(OSError):
+            os.unlink(draft)
+
+
+def _create(draft: str, mode: int) -> tuple[int, bool]:
+    """A new file, and whether it has its name yet. Where it can do without, even a kill leaves nothing behind."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir(_DESCRIPTORS):
+        with suppress(OSError):
+            return os.open(os.path.dirname(draft), os.O_WRONLY | os.O_TMPFILE, mode), False
+    return os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), mode), True
+
+
+def _inherit(descriptor: int, earlier: os.stat_result) -> None:
+    """The mode follows the group, so that a group which we may not assign is not replaced by a wider one."""
+    if os.name == "posix":
+        with suppress(OSError):
+            os.fchown(descriptor, earlier.st_uid if os.geteuid() == 0 else -1, earlier.st_gid)
+            os.fchmod(descriptor, earlier.st_mode & 0o777)
+
+
+@contextmanager
+def _blamed_on(name: str) -> Iterator[None]:
+    """Errors name the file that was asked for, not its draft."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, name) from None

@@ -1,0 +1,83 @@
+"""Digest lists, as sha256sum and b3sum write and read them. Names are bytes, and need not be valid text."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple, Protocol
+
+MAX_LINE = 128 << 10
+"""A line has at most this many bytes in UTF-8. A list is read as it is used, so it may have any number of lines."""
+
+_ESCAPES = {b"\\": b"\\\\", b"\n": b"\\n", b"\r": b"\\r"}
+_UNESCAPES = {escaped: plain for plain, escaped in _ESCAPES.items()}
+
+
+class Entry(NamedTuple):
+    name: bytes
+    digest: bytes
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+def escape(name: bytes) -> tuple[bytes, bytes]:
+    """The mark that starts the line of a name with escapes, or nothing; and the name as it is written."""
+    written = re.sub(rb"[\\\n\r]", lambda match: _ESCAPES[match[0]], name)
+    return b"\\" * (written != name), written
+
+
+def format_line(entry: Entry, algorithm: str, *, tag: bool = False, binary: bool = False, zero: bool = False) -> bytes:
+    (mark, name), digest = (b"", entry.name) if zero else escape(entry.name), entry.digest.hex().encode()
+    if tag:
+        body = b"%s (%s) = %s" % (algorithm.upper().encode(), name, digest)
+    else:
+        body = digest + (b" *" if binary else b"  ") + name
+    return mark + body + (b"\0" if zero else b"\n")
+
+
+def read_list(file: Readable, algorithm: str, digest_size: int) -> Iterator[tuple[int, Entry | None]]:
+    """The number of each line that is not blank or a comment, with its entry, or None if it is malformed."""
+    start, digest = rb"[ \t]*(?P<mark>\\?)", rb"(?P<digest>[0-9a-fA-F]{%d})" % (2 * digest_size)
+    name, label = rb"(?P<name>[^\0]+)", re.escape(algorithm.upper().encode())
+    plain = re.compile(start + digest + rb"[ \t][ *]?" + name)
+    tagged = re.compile(start + label + rb" ?\(" + name + rb"\)[ \t]*=[ \t]*" + digest + rb"[ \t]*")
+    for number, whole in enumerate(_lines(file), 1):
+        line = whole.removeprefix(codecs.BOM_UTF8).removesuffix(b"\r")
+        if line.strip() and not line.startswith(b"#"):
+            match = plain.fullmatch(line) or tagged.fullmatch(line)
+            yield number, _entry(match) if match else None
+
+
+def _entry(match: re.Match[bytes]) -> Entry | None:
+    name = match["name"]
+    if match["mark"]:
+        try:
+            name = re.sub(rb"\\.?", lambda escaped: _UNESCAPES[escaped[0]], name)
+        except KeyError:
+            return None
+    return Entry(name, bytes.fromhex(match["digest"].decode()))
+
+
+def _lines(file: Readable) -> Iterator[bytes]:
+    rest = b""
+    for block in _utf8_blocks(file):
+        lines = (rest + block).split(b"\n")
+        if max(map(len, lines)) > MAX_LINE:
+            raise ValueError(f"a line of a digest list has at most {MAX_LINE} bytes, but one here has more")
+        rest = lines.pop()
+        yield from lines
+    yield rest
+
+
+def _utf8_blocks(file: Readable) -> Iterator[bytes]:
+    """A list starts in ASCII, as JSON does, so its first four bytes tell its encoding in the same way."""
+    head = file.read(4)
+    blocks, encoding = chain([head], iter(lambda: file.read(1 << 14), b"")), json.detect_encoding(head)
+    if encoding.startswith("utf-8"):
+        return blocks
+    return (text.encode() for text in codecs.iterdecode(blocks, encoding, "replace"))
