@@ -55,7 +55,8 @@ class CudaDevice(Device):
 
     def attribute(self, name: str) -> int:
         cu = driver()
-        return int(check(cu.cuDeviceGetAttribute(cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], self.ordinal)))
+        attribute = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(check(cu.cuDeviceGetAttribute(attribute, self.ordinal)))
 
     @cached_property
     def context(self) -> Any:

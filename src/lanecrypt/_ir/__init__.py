@@ -22,6 +22,7 @@ from .words import (
     reveal,
     select,
     shuffle,
+    widening_product,
     word,
 )
 
@@ -30,5 +31,5 @@ __all__ = [
     "Value", "Variable", "Variables", "Word", "barrier", "byteswap", "constant", "current", "gate",
     "group_of", "intrinsic", "items", "join", "loop", "maximum", "memory_at", "minimum", "opaque",
     "otherwise", "parameter", "pick_bytes", "private", "reveal", "select", "shared", "shuffle", "table",
-    "thread", "together", "trace", "when", "word",
+    "thread", "together", "trace", "when", "widening_product", "word",
 ]  # fmt: skip

@@ -169,7 +169,8 @@ class _Printer:
             else:
                 instruction, *operands = value
                 inputs = ", ".join(f'"r"((u32){operand})' for operand in operands)
-                self.lines.append(f'u32 {name}; asm("{instruction};" : "=r"({name}) : {inputs});')
+                output = f'"={"l" if node.bits == 64 else "r"}"({name})'
+                self.lines.append(f'u{node.bits} {name}; asm("{instruction};" : {output} : {inputs});')
 
     def values(self, node: Node) -> list[str] | list[str | tuple[str, ...]]:
         """For each lane, a C expression, or a PTX instruction with its operands."""
@@ -206,6 +207,8 @@ class _Printer:
             return f"lop3.b32 %0, %1, %2, %3, {node.detail}", *x
         if op == "pick_bytes":
             return "prmt.b32 %0, %1, %2, %3", *x
+        if op == "widening_product":
+            return "mul.wide.u32 %0, %1, %2", *x
         if op == "select":
             return f"{x[0]} ? {x[1]} : {x[2]}"
         if op == "cast" and bits == 1:

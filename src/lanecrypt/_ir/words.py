@@ -172,7 +172,18 @@ def maximum(a: Value, b: Value) -> Value:
 
 def byteswap(x: Word) -> Word:
     """Each lane with its bytes in the opposite order."""
+    if x.op == "pick_bytes":
+        low, high, selector = (arg for arg in x.args if isinstance(arg, Word))
+        backwards = selector >> 12 & 0xF | selector >> 4 & 0xF0 | selector << 4 & 0xF00 | selector << 12 & 0xF000
+        return word(pick_bytes(low, high, backwards))
     return Word("byteswap", (x,), x.bits, x.lanes)
+
+
+def widening_product(a: Value, b: Value) -> Value:
+    """The product of the low halves of two 64-bit words."""
+    if isinstance(a, Word) and isinstance(b, Word) and "ptx" in current().target.features:
+        return Word("widening_product", alike(a, b), 64, max(a.lanes, b.lanes))
+    return (a & 0xFFFFFFFF) * (b & 0xFFFFFFFF)
 
 
 def reveal(x: Word) -> Word:

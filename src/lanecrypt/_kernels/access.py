@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import pairwise
 
 from .._ir import (
     Pointer,
@@ -24,6 +25,7 @@ from .._ir import (
     memory_at,
     minimum,
     otherwise,
+    pick_bytes,
     private,
     select,
     table,
@@ -135,6 +137,9 @@ def _alignments(size: int) -> list[int]:
 
 
 def _funnel(low: Word, high: Word, skip: Word) -> Word:
+    """The four bytes of high:low that follow the first `skip`."""
+    if "ptx" in current().target.features:
+        return word(pick_bytes(low, high, 0x3210 + 0x1111 * skip))
     return (join([low, high]).view(64) >> (8 * skip).to(64)).to(32)
 
 
@@ -148,7 +153,7 @@ def _gpu_read(data: Pointer, at: Value, size: int) -> Word:
         for i in range(0, size + 4, 4):
             wanted = i < count if isinstance(count, int) and not count <= i < count + 3 else i < end
             words += either(wanted, lambda i=i: [aligned.load(i)], lambda: [word(0)], [word(0)])  # type: ignore[misc]
-        return [join([_funnel(low, high, skip) for low, high in zip(words, words[1:], strict=False)])]
+        return [join([_funnel(low, high, skip) for low, high in pairwise(words)])]
 
     def by(alignments: list[int]) -> list[Word]:
         if not alignments or (isinstance(count, int) and count < size):

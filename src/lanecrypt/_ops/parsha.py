@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -182,7 +183,7 @@ class Parsha256(Engine):
             queue.local(of_array(order)),
             [0, *np.flatnonzero(np.diff(classes[order])) + 1, rows.count],
         )
-        for start, stop in zip(edges, edges[1:], strict=False):
+        for start, stop in pairwise(edges):
             _same_shape(queue, algorithm, rows, local[4 * start : 4 * stop], int(sizes[order[start]]), out, as_hex)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._ir import Value
+from .._ir import Value, widening_product
 
 POLYNOMIAL = 0xC2 << 56
 """The high half of x^128 + x^127 + x^126 + x^121 + 1, less its leading term."""
@@ -25,7 +25,7 @@ def _multiply_32(a: Sequence[Value], b: Sequence[Value]) -> list[Value]:
     x, y = ([limb[0] & 0x11111111 << i for i in range(4)] for limb in (a, b))
     product: Value = 0
     for i in range(4):
-        terms = [x[j] * y[(i - j) % 4] for j in range(4)]
+        terms = [widening_product(x[j], y[(i - j) % 4]) for j in range(4)]
         product = product | (terms[0] ^ terms[1] ^ terms[2] ^ terms[3]) & 0x1111111111111111 << i
     return [product & 0xFFFFFFFF, product >> 32]
 
