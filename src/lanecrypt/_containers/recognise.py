@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from .columns import ChunkedSource, UnchunkedSource
+from .pandas_columns import pandas_source
+from .polars_columns import PolarsSource
 from .ragged import Ragged
 from .sources import ArraySource, ListSource, RaggedSource, Source
+from .string_arrays import string_array_source
 from .tensors import describe
+
+Reader = Callable[[Any, str], Source]
 
 
 def source_of(value: object, role: str = "rows") -> Source:
@@ -13,8 +23,10 @@ def source_of(value: object, role: str = "rows") -> Source:
         return ListSource(value, role)
     if isinstance(value, Ragged):
         return RaggedSource(value)
-    if isinstance(value, str | bytes | bytearray):
-        raise TypeError(f"{role} must hold many messages, but this is one {type(value).__name__}; put it in a list")
+    return _reader(type(value))(value, role)
+
+
+def _array(value: Any, role: str) -> Source:
     tensor = describe(value, role)
     if len(tensor.shape) < 2:
         raise TypeError(
@@ -24,9 +36,54 @@ def source_of(value: object, role: str = "rows") -> Source:
     return ArraySource(tensor)
 
 
+def _numpy(value: Any, role: str) -> Source:
+    if value.dtype.kind == "O":
+        raise TypeError(f"{role} is an array of objects; pass its .tolist(), or a pandas Series of it")
+    return string_array_source(value, role) if value.dtype.kind in "SUT" else _array(value, role)
+
+
+def _refusal(reason: str) -> Reader:
+    def refuse(value: Any, role: str) -> Source:
+        raise TypeError(f"{role} " + reason.format(type(value).__name__))
+
+    return refuse
+
+
+_ONE_MESSAGE = _refusal("must hold many messages, but this is one {}; put it in a list")
+_TABLE = _refusal('is a whole {}; pass one column of it, such as table["name"]')
+_READERS: dict[tuple[str, str], Reader] = {
+    ("builtins", "str"): _ONE_MESSAGE,
+    ("builtins", "bytes"): _ONE_MESSAGE,
+    ("builtins", "bytearray"): _ONE_MESSAGE,
+    ("numpy", "ndarray"): _numpy,
+    ("pyarrow", "Array"): UnchunkedSource,
+    ("pyarrow", "ChunkedArray"): ChunkedSource,
+    ("pyarrow", "Table"): _TABLE,
+    ("pyarrow", "RecordBatch"): _TABLE,
+    ("pandas", "Series"): pandas_source,
+    ("pandas", "Index"): pandas_source,
+    ("pandas", "ExtensionArray"): pandas_source,
+    ("pandas", "DataFrame"): _TABLE,
+    ("polars", "Series"): PolarsSource,
+    ("polars", "Expr"): _refusal("is a Polars expression; make the call on the Series that its .map_batches() gives"),
+    ("polars", "DataFrame"): _TABLE,
+    ("polars", "LazyFrame"): _TABLE,
+    ("dask", "Series"): _refusal("is a Dask series, but the rows are not; pass both as Dask series, or compute it"),
+    ("dask", "DataFrame"): _TABLE,
+    ("dask", "Array"): _refusal("is a Dask array; use a Dask series, or make the call inside .map_blocks()"),
+}
+"""By package and class name, so that no package is imported just to ask."""
+
+
+@cache
+def _reader(kind: type) -> Reader:
+    names = [(each.__module__.partition(".")[0], each.__name__) for each in kind.__mro__]
+    return next((_READERS[name] for name in names if name in _READERS), _array)
+
+
 def is_one_value(value: object) -> bool:
     """Whether a key, IV or aad is one for all rows, rather than rows of its own."""
     if isinstance(value, str | bytes | bytearray):
         return True
     flat_bytes = getattr(value, "ndim", None) == 1 and str(getattr(value, "dtype", "uint8")).endswith("uint8")
-    return flat_bytes and not hasattr(value, "to_frame")
+    return flat_bytes and _reader(type(value)) in (_array, _numpy)
