@@ -1,0 +1,33 @@
+"""Every case, and choosing among them by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from . import ciphers, hashes, sealing, startup, tensors
+from .job import Case
+
+CASES = {case.name: case for module in (hashes, ciphers, sealing, tensors, startup) for case in module.cases()}
+
+GROUPS = {
+    "quick": "sha256 sha256/55 blake3 aes-256-ctr encrypt decrypt encrypt_rows",
+    "ciphers": "aes-128-ctr aes-256-ctr aes-128-ecb aes-128-ecb/decrypt aes-128-cbc/decrypt aes-128-gcm aes-256-gcm "
+    "encrypt decrypt des-ede3-ecb des-ede3-cbc/decrypt des-ecb/keys",
+    "hashes": "blake3 parsha256 sha1/55 sha256/55 sha256/4096 sha512/4096 sha256/strings sha256/log-uniform",
+    "columns": "sha256/column hmac-sha256/column encrypt_rows decrypt_rows",
+    "tensors": "fingerprint fingerprint/small load_tensors",
+    "serial": "sha1 sha256 aes-128-cbc des-ede3-cbc",
+}
+
+
+def chosen(names: Iterable[str]) -> list[Case]:
+    """Each name is that of a case or a group, or a pattern with wildcards."""
+    found: dict[str, Case] = {}
+    for name in names:
+        for pattern in GROUPS.get(name.lower(), name.lower().replace("sha-", "sha")).split():
+            matches = {each: case for each, case in CASES.items() if fnmatchcase(each, pattern)}
+            if not matches:
+                raise ValueError(f"there is no case {name!r}; `lanecrypt bench --list` shows them all")
+            found |= matches
+    return list(found.values())
