@@ -1,0 +1,59 @@
+"""`lanecrypt fingerprint`: the fingerprints of safetensors files, plain or encrypted."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from .._errors import DeviceError, Error
+from .._formats.digest_lists import Entry, format_line
+from .._formats.key_files import read_key_file
+from .._ops.fingerprints import Fingerprint, fingerprint_file
+from .._ops.placement import named_device
+from .._ops.sealing import Secret
+from .common import DeviceOption, explain, progress, warn
+
+
+def fingerprint(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Safetensors files, plain or encrypted.")],
+    key_file: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The key of the encrypted files, in hex.")
+    ] = None,
+    context: Annotated[str, typer.Option(metavar="TEXT", help="The context that they were saved with.")] = "",
+    tensors: Annotated[
+        bool, typer.Option("--tensors", help="Also print a line for each tensor, as FILE:NAME.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each file instead.")] = False,
+    device: DeviceOption = None,
+) -> None:
+    """Print a digest of the names, dtypes, shapes and values in each safetensors file."""
+    if context and key_file is None:
+        raise ValueError("--context is for encrypted files, and needs --key-file")
+    secret = None if key_file is None else Secret(read_key_file(key_file), os.fsencode(context))
+    chosen, failed = named_device(device), False
+    for name in files:
+        try:
+            with open(name, "rb", buffering=0) as file, progress(name, os.fstat(file.fileno()).st_size) as advance:
+                found = fingerprint_file(file, secret, chosen, advance)
+        except DeviceError:
+            raise
+        except (Error, ValueError, OSError) as error:
+            warn(explain(error) if getattr(error, "filename", None) else f"{name}: {explain(error)}")
+            failed = True
+            continue
+        sys.stdout.buffer.write(f"{found.to_json()}\n".encode() if as_json else _lines(found, name, tensors))
+        sys.stdout.buffer.flush()
+    if failed:
+        raise typer.Exit(1)
+
+
+def _lines(found: Fingerprint, name: str, with_tensors: bool) -> bytes:
+    label = os.fsencode(name)
+    entries = [Entry(label, found.digest())]
+    if with_tensors:
+        for tensor, digest in sorted(found.tensors.items()):
+            entries.append(Entry(label + b":" + tensor.encode(), bytes.fromhex(digest)))
+    return b"".join(format_line(entry, "blake3") for entry in entries)

@@ -1,0 +1,107 @@
+"""Reading any part of a file, plain or in the Cobblestone format, straight to a device."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
+
+from .._devices import CPU, Memory, Queue, threads
+from .._errors import AuthenticationError, Error
+from .._formats import cobblestone
+from .._formats.cobblestone import CHUNK_SIZE, HEADER_SIZE, SEALED_CHUNK_SIZE
+from .sealing import DAMAGED, Secret
+from .spans import crossing, cut, piece_size
+
+
+class PlainFile:
+    _failure = Error
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._descriptor = file.fileno()
+        status = os.fstat(self._descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError("tensors are read from a regular file, not from a pipe or a device")
+        self.size = status.st_size
+
+    def pieces(self, queue: Queue, span: range) -> Iterator[Memory]:
+        """These bytes in local pieces, each replacing the last."""
+        return (self._stage(queue, piece) for piece in cut(span, piece_size(queue)))
+
+    def read(self, span: range) -> bytes:
+        with CPU.queue() as queue:
+            return b"".join(map(queue.read, self.pieces(queue, span)))
+
+    def _stage(self, queue: Queue, span: range) -> Memory:
+        def produce(host: Memory) -> None:
+            threads.in_parts(lambda at, size: self._read_into(host[at : at + size], span.start + at), host.size)
+
+        return queue.stage(len(span), produce)
+
+    def _read_into(self, host: Memory, offset: int) -> None:
+        while host.size:
+            size = os.preadv(self._descriptor, [host.view()], offset)
+            if not size:
+                raise self._failure("the file was cut short while it was being read")
+            host, offset = host[size:], offset + size
+
+
+class SealedFile(PlainFile):
+    """Its `size` and spans are those of the plaintext. Making one verifies the key, the context and that size."""
+
+    _failure = AuthenticationError
+
+    def __init__(self, file: BinaryIO, secret: Secret) -> None:
+        super().__init__(file)
+        self._secret, self._sealed_size, self.size = secret, self.size, cobblestone.opened_size(self.size)
+        self._header = os.pread(self._descriptor, HEADER_SIZE, 0)
+        self.read(range(self.size, self.size + 1))  # The closing chunk, even if it is empty.
+
+    def pieces(self, queue: Queue, span: range) -> Iterator[Memory]:
+        """They are verified only after the last, so nothing that comes of them may be released before."""
+        chunks = self._secret.open(queue, self._header)
+        for piece, plain in self._plan(queue, [span]):
+            chunks.run(plain, self._stage_chunks(queue, piece), piece.start // CHUNK_SIZE)
+            yield plain[max(span.start - piece.start, 0) : span.stop - piece.start]
+        if not chunks.intact():
+            raise AuthenticationError(DAMAGED)
+
+    def scatter(self, queue: Queue, spans: Sequence[range], targets: Sequence[Memory]) -> None:
+        """Decrypt each of the rising spans to its target, on any device. A failure zeroes them all."""
+        try:
+            chunks = self._secret.open(queue, self._header)
+            for piece, room in self._plan(queue, spans):
+                parts = [(targets[i][in_target], in_piece) for i, in_target, in_piece in crossing(spans, piece)]
+                first = parts[0][0]
+                direct = first.size == room.size and queue.owns(first)
+                chunks.run(first if direct else room, self._stage_chunks(queue, piece), piece.start // CHUNK_SIZE)
+                for target, in_piece in () if direct else parts:
+                    queue.copy(target, room[in_piece])
+            if not chunks.intact():
+                raise AuthenticationError(DAMAGED)
+        except BaseException:
+            for target in targets:
+                queue.wipe(target)
+            raise
+
+    def _plan(self, queue: Queue, spans: Iterable[range]) -> list[tuple[range, Memory]]:
+        """Pieces of whole chunks that cover the spans, each with room for its plaintext. They share that room."""
+        pieces = [piece for run in _whole_chunks(spans) for piece in cut(run, piece_size(queue))]
+        room = queue.scratch(max(map(len, pieces), default=0))
+        return [(piece, room[: min(piece.stop, self.size) - piece.start]) for piece in pieces]
+
+    def _stage_chunks(self, queue: Queue, piece: range) -> Memory:
+        start, stop = (HEADER_SIZE + at // CHUNK_SIZE * SEALED_CHUNK_SIZE for at in (piece.start, piece.stop))
+        return self._stage(queue, range(start, min(stop, self._sealed_size)))
+
+
+def _whole_chunks(spans: Iterable[range]) -> list[range]:
+    """Widen rising spans to the edges of chunks, and merge those that then touch."""
+    runs: list[range] = []
+    for span in filter(None, spans):
+        start, stop = span.start - span.start % CHUNK_SIZE, span.stop + -span.stop % CHUNK_SIZE
+        if runs and start <= runs[-1].stop:
+            start = runs.pop().start
+        runs.append(range(start, stop))
+    return runs
