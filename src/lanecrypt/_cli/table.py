@@ -1,0 +1,71 @@
+"""The `table` command's options."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .common import DeviceOption
+
+
+def _option(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help)
+
+
+def table(
+    source: Annotated[Path, typer.Argument(metavar="IN", help="A CSV or Parquet file, or a folder of Parquet files.")],
+    target: Annotated[
+        Path, typer.Argument(metavar="OUT", help="Its suffix, .csv, .tsv or .parquet, may change the format.")
+    ],
+    hashed: Annotated[
+        list[str] | None, _option("--hash", "COLUMN", "Replace by its hex digest. Guessable values stay guessable.")
+    ] = None,
+    keyed: Annotated[list[str] | None, _option("--hmac", "COLUMN", "Replace by its hex HMAC.")] = None,
+    encrypted: Annotated[
+        list[str] | None, _option("--encrypt", "COLUMN", "Encrypt with AES-GCM, as Spark's aes_encrypt does.")
+    ] = None,
+    decrypted: Annotated[list[str] | None, _option("--decrypt", "COLUMN", "Undo --encrypt or aes_encrypt.")] = None,
+    algorithm: Annotated[str, _option("--algorithm", "NAME", "The hash for --hash and --hmac.")] = "sha256",
+    key_file: Annotated[Path | None, _option("--key-file", "FILE", "The hex key to encrypt and decrypt with.")] = None,
+    hmac_key_file: Annotated[Path | None, _option("--hmac-key-file", "FILE", "Another hex key, for --hmac.")] = None,
+    binary: Annotated[
+        bool, typer.Option("--binary", help="Decrypt to bytes, not text: binary in Parquet, base64 in CSV.")
+    ] = False,
+    delimiter: Annotated[
+        str | None, _option("--delimiter", "CHAR", "What separates the input's cells, if not one of , ; | or tab.")
+    ] = None,
+    encoding: Annotated[
+        str | None, _option("--encoding", "NAME", "The CSV input's encoding, if not UTF-8 and not marked by a BOM.")
+    ] = None,
+    skip_rows: Annotated[
+        int | None, typer.Option("--skip-rows", metavar="N", min=0, help="The number of lines above the CSV header.")
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        _option("--scheduler", "ADDRESS", "Run Parquet on this Dask cluster, whose workers open every path."),
+    ] = None,
+    device: DeviceOption = None,
+) -> None:
+    """Hash, pseudonymise, encrypt or decrypt columns of a Parquet or CSV table.
+
+    Give an option once for each column. Other columns pass through unchanged.
+    """
+    if scheduler is not None and not (find_spec("distributed") and find_spec("pyarrow")):
+        raise ImportError("--scheduler needs Dask and pyarrow; pip install 'lanecrypt[dask]'")
+    if not find_spec("pyarrow"):
+        raise ImportError("the table command needs pyarrow; pip install 'lanecrypt[columns]'")
+    from .._formats.csv_tables import CsvOptions
+    from .table_datasets import convert_dataset
+    from .table_files import convert_file
+    from .table_plan import Plan, actions_for
+
+    actions = actions_for({"hash": hashed, "hmac": keyed, "encrypt": encrypted, "decrypt": decrypted})
+    plan, options = (
+        Plan(actions, algorithm, key_file, hmac_key_file, binary, device),
+        CsvOptions(delimiter, encoding, skip_rows),
+    )
+    if source.is_dir() or scheduler is not None:
+        convert_dataset(source, target, plan, options, scheduler)
+    else:
+        convert_file(source, target, plan, options)

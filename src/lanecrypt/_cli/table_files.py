@@ -1,0 +1,86 @@
+"""Streaming one table from file to file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from .. import AuthenticationError
+from .._formats import parquet_tables
+from .._formats.atomic import atomic_output
+from .._formats.csv_tables import CsvOptions, CsvReader, CsvWriter
+from .._formats.parquet_tables import BATCH_ROWS, ParquetReader
+from .common import progress, warn
+from .table_columns import Converter
+from .table_plan import Keys, Plan
+
+PARQUET_SUFFIXES = ".parquet", ".parq", ".pq"
+CSV_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+
+
+def convert_file(source: Path, target: Path, plan: Plan, options: CsvOptions) -> None:
+    keys = plan.read_keys()
+    with source.open("rb") as file, atomic_output(target, source, *plan.key_files) as out, blamed_on(source):
+        reader: CsvReader | ParquetReader
+        if source.suffix.lower() in PARQUET_SUFFIXES or parquet_tables.is_parquet(file):
+            refuse_csv_options(options)
+            reader = ParquetReader(file)
+            bar, delimiter = progress(source.name, reader.rows, "rows"), CSV_DELIMITERS.get(target.suffix.lower())
+        else:
+            reader = CsvReader(file, plan.actions, options)
+            bar = progress(source.name, os.fstat(file.fileno()).st_size or None)
+            suffix = target.suffix.lower()
+            delimiter = None if suffix in PARQUET_SUFFIXES else CSV_DELIMITERS.get(suffix, ",")
+        warnings = plan.check_columns(reader.schema)
+        with bar as advance:
+            pump(reader, out, delimiter, plan, keys, advance)
+    if isinstance(reader, CsvReader) and reader.titled:
+        warnings.append(f"the title above the header on line {reader.header.first_line} was left out")
+    for warning in warnings:
+        warn(warning)
+
+
+def pump(
+    reader: CsvReader | ParquetReader,
+    out: BinaryIO,
+    delimiter: str | None,
+    plan: Plan,
+    keys: Keys,
+    advance: Callable[[int], None],
+) -> None:
+    """Write the converted table as CSV, or as Parquet if there is no delimiter."""
+    converter, done = Converter(plan, keys, reader.schema), 0
+    if delimiter:
+        writer = CsvWriter(out, converter.schema, delimiter)
+    else:
+        writer = parquet_tables.writer(out, converter.schema, reader.style if isinstance(reader, ParquetReader) else {})
+    with closing(writer):
+        for batch in reader:
+            for start in range(0, batch.num_rows, BATCH_ROWS):
+                writer.write(converter.convert(batch.slice(start, BATCH_ROWS)))
+            advance(reader.done - done)
+            done = reader.done
+
+
+def refuse_csv_options(options: CsvOptions) -> None:
+    if options != CsvOptions():
+        raise ValueError("--delimiter, --encoding and --skip-rows describe a CSV input, not Parquet")
+
+
+@contextmanager
+def blamed_on(path: Path) -> Iterator[None]:
+    """Put the file's name before each complaint about its contents."""
+    try:
+        yield
+    except AuthenticationError as error:
+        raise AuthenticationError(f"{path}: {error}", error.index) from None
+    except (ValueError, OSError, pa.ArrowException) as error:
+        # Arrow reports damage as an OSError without a number.
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise ValueError(f"{path}: {error}") from None

@@ -1,0 +1,96 @@
+"""Finding a CSV file's header and delimiter.
+
+Nothing is guessed from statistics: the header is the row that holds the columns that the user named.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from .column_names import lookalikes, no_such_column
+
+DELIMITERS = ",;\t|"
+_ROWS_SEARCHED = 100
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: list[str]
+    delimiter: str
+    first_line: int
+    last_line: int
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+def parse_delimiter(option: str) -> str:
+    delimiter = "\t" if option.lower() in ("tab", r"\t") else option
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
+        raise ValueError(f"--delimiter takes one ASCII character other than a quote, or 'tab', not {option!r}")
+    return delimiter
+
+
+def find_header(text: str, line: int, wanted: Collection[str], delimiters: str, settled: bool) -> tuple[Row, bool]:
+    """The header in `text`, which starts at `line`, and whether a title is above it.
+
+    If `settled`, the user has said where the header is, so it must be the first row that is not empty.
+    """
+    readings = {each: list(islice(_rows(text, line, each), _ROWS_SEARCHED)) for each in delimiters}
+    rows = sorted((row for reading in readings.values() for row in reading), key=lambda row: row.first_line)
+    candidates = [row for row in rows if all(name in row.cells for name in wanted)]
+    if not candidates:
+        raise ValueError(_no_header(rows, wanted))
+    header = candidates[0]
+    above = [row for row in readings[header.delimiter] if row.first_line < header.first_line]
+    if above and (settled or header.filled == 1 or any(row.filled > 1 for row in above)):
+        raise ValueError(
+            f"the header seems to be line {header.first_line}, below other rows; "
+            f"pass --skip-rows {header.first_line - 1} to leave those out"
+        )
+    for rival in () if settled else candidates:
+        if rival.delimiter == header.delimiter and _places(rival, wanted) != _places(header, wanted):
+            raise ValueError(
+                f"either line {header.first_line} or line {rival.first_line} could be the header; "
+                f"pass --skip-rows {header.first_line - 1} or --skip-rows {rival.first_line - 1}"
+            )
+    return header, bool(above)
+
+
+def _places(row: Row, names: Collection[str]) -> list[int]:
+    return [row.cells.index(name) for name in names]
+
+
+def _rows(text: str, line: int, delimiter: str) -> Iterator[Row]:
+    """The rows that are not empty, as far as they can be read with this delimiter."""
+    reader, first_line = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), line
+    try:
+        for cells in reader:
+            row = Row(cells, delimiter, first_line, line + reader.line_num - 1)
+            first_line = row.last_line + 1
+            if row.filled:
+                yield row
+    except csv.Error:
+        return
+
+
+def _no_header(rows: list[Row], wanted: Collection[str]) -> str:
+    """Explain from the likeliest header. If no row resembles one, no cell is shown, since cells may be secret."""
+    if not rows:
+        return "there is no header row"
+
+    def resemblance(row: Row) -> int:
+        return sum(name in row.cells or bool(lookalikes(name, row.cells)) for name in wanted)
+
+    best = max(rows, key=lambda row: (resemblance(row), -row.first_line, row.filled))
+    name = next(name for name in wanted if name not in best.cells)
+    return (
+        f"{no_such_column(name, best.cells, listed=bool(resemblance(best)))} (line {best.first_line} was read as a "
+        f"header of {len(best.cells)} column(s) split at {best.delimiter!r}; if that is wrong, "
+        "pass --delimiter, --skip-rows or --encoding)"
+    )

@@ -1,0 +1,168 @@
+"""CSV as batches of Arrow strings.
+
+Arrow splits the cells, but it forgives bad quoting, and a stray quote can then carry a secret into the cell
+beside it. So only rows that match the grammar of RFC 4180, with the header's number of cells, reach it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from . import base64_columns
+from .csv_headers import DELIMITERS, find_header, parse_delimiter
+from .csv_text import LONGEST_ROW, Window
+
+_HEADER_SEARCH = 1 << 20
+_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
+_END = r"(?:\n|\r\n?+)"
+
+
+@dataclass(frozen=True)
+class CsvOptions:
+    """None leaves the choice to the reader."""
+
+    delimiter: str | None = None
+    encoding: str | None = None
+    skip_rows: int | None = None
+
+
+class CsvReader:
+    """Every cell is text, an empty cell is null, and rows of nothing but delimiters and spaces are left out."""
+
+    def __init__(self, file: BinaryIO, wanted: Collection[str], options: CsvOptions) -> None:
+        delimiters = DELIMITERS if options.delimiter is None else parse_delimiter(options.delimiter)
+        window = self._window = Window(file, options.encoding)
+        window.skip_lines(options.skip_rows or 0)
+        while len(window.text) < _HEADER_SEARCH and window.extend():
+            pass
+        start, settled = window.text[:_HEADER_SEARCH], options.skip_rows is not None
+        self.header, self.titled = find_header(start, window.line, wanted, delimiters, settled)
+        self.schema = pa.schema([(name, pa.string()) for name in self.header.cells])
+        window.skip_lines(self.header.first_line - window.line)
+
+        delimiter = re.escape(self.header.delimiter)
+        cell = rf'(?:[^"\r\n{delimiter}][^\r\n{delimiter}]*+|{_QUOTED}|)'
+        row = rf"{cell}(?:{delimiter}{cell}){{{len(self.schema) - 1}}}+{_END}"
+        empty = rf"[ \t{delimiter}]*+{_END}"
+        self._cell = re.compile(cell)
+        self._run = re.compile(rf"(?:{empty})*+((?:(?!{empty}){row})*+)")
+        if not (header := re.match(row, window.text)):
+            raise ValueError(f"the header, on line {window.line}, has a stray quote or is over 1 MiB long")
+        window.drop(header.end())
+
+    @property
+    def done(self) -> int:
+        """The bytes read so far."""
+        return self._window.bytes_read
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        while True:
+            if rows := self._take_rows():
+                yield from self._split(rows).to_batches()
+            if fault := self._fault():
+                raise ValueError(f"the row on line {self._window.line} {fault}")
+            if not self._window.extend():
+                return
+
+    def _take_rows(self) -> bytes:
+        """The whole, well-formed rows at the start of the window."""
+        runs, end = [], 0
+        while (match := self._run.match(self._window.text, end)) and match.end() > end:
+            runs.append(match[1])
+            end = match.end()
+        self._window.drop(end)
+        return "".join(runs).encode()
+
+    def _fault(self) -> str | None:
+        """What is wrong with the row that starts the window, unless it is only cut short by the window's end."""
+        text, end, count, delimiter = self._window.text, -1, 0, self.header.delimiter
+        while not count or text.startswith(delimiter, end):
+            start, count = end + 1, count + 1
+            end = cell.end() if (cell := self._cell.match(text, start)) else start
+        if text.startswith(("\r", "\n"), end):
+            return (
+                f"has {count} cell(s), but the header on line {self.header.first_line} has {len(self.schema)} when "
+                f"split at {delimiter!r}; mend the row, or pass --delimiter or --skip-rows if the header was misread"
+            )
+        if start < end < len(text):
+            return f'has text after the closing quote of cell {count}; a quote inside quotes is written ""'
+        if text and self._window.ended:
+            return f"opens a quote in cell {count} that is never closed"
+        if len(text) > LONGEST_ROW:
+            return f"is over {LONGEST_ROW >> 20} MiB long, or opens a quote that is never closed"
+        return None
+
+    def _split(self, rows: bytes) -> pa.Table:
+        numbers = [str(i) for i in range(len(self.schema))]
+        # The newline keeps Arrow from taking a U+FEFF that starts a cell for a byte-order mark.
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(b"\n" + rows),
+            pyarrow.csv.ReadOptions(column_names=numbers, block_size=len(rows) + 1, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=self.header.delimiter, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(numbers, pa.string()), null_values=[""], strings_can_be_null=True
+            ),
+        )
+        return table.rename_columns(self.schema.names)
+
+
+class CsvWriter:
+    """UTF-8 with LF, quoted only where needed. Null is an empty cell, and bytes are base64."""
+
+    def __init__(self, file: BinaryIO, schema: pa.Schema, delimiter: str) -> None:
+        self._file, self._delimiter = file, delimiter
+        for field in schema:
+            try:
+                _as_text(pa.nulls(0, field.type))
+            except pa.ArrowNotImplementedError:
+                raise ValueError(f"CSV cannot hold column {field.name!r} ({field.type}); write Parquet") from None
+        self._write_rows([pa.array([name], pa.large_string()) for name in schema.names])
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        self._write_rows([_as_text(column) for column in batch.columns])
+
+    def close(self) -> None:
+        self._file.flush()
+
+    def _write_rows(self, columns: list[pa.Array]) -> None:
+        cells = [self._quoted_if_needed(column.fill_null("")) for column in columns]
+        lines = _join(*cells, between=self._delimiter)
+        # Quoting its first cell tells a row of nulls or spaces from an empty row, which readers leave out.
+        empty = pc.equal(pc.binary_length(pc.ascii_ltrim(lines, " \t" + self._delimiter)), 0)
+        if empty.true_count:
+            lines = _join(pc.if_else(empty, _quoted(cells[0]), cells[0]), *cells[1:], between=self._delimiter)
+        self._file.write(base64_columns.packed(_join(lines, "\n"))[0])
+
+    def _quoted_if_needed(self, cells: pa.Array) -> pa.Array:
+        special, text = '"\r\n' + self._delimiter, bytes(base64_columns.packed(cells)[0])
+        if not any(byte in text for byte in special.encode()):
+            return cells
+        return pc.if_else(pc.match_substring_regex(cells, f"[{special}]"), _quoted(cells), cells)
+
+
+def is_binary(kind: pa.DataType) -> bool:
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind)
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if isinstance(column, pa.ExtensionArray):
+        raise pa.ArrowNotImplementedError
+    return base64_columns.encode(column) if is_binary(column.type) else column.cast(pa.large_string())
+
+
+def _quoted(cells: pa.Array) -> pa.Array:
+    return _join('"', pc.replace_substring(cells, '"', '""'), '"')
+
+
+def _join(*parts: pa.Array | str, between: str = "") -> pa.Array:
+    texts = (pa.scalar(part, pa.large_string()) if isinstance(part, str) else part for part in (*parts, between))
+    return pc.binary_join_element_wise(*texts)

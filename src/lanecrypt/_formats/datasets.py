@@ -1,0 +1,59 @@
+"""Parquet datasets: folders of files, perhaps partitioned into folders named COLUMN=VALUE."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote
+
+
+def data_files(folder: Path) -> list[Path]:
+    """The files that hold rows. Summaries such as _metadata are left out: they hold each column's extreme values."""
+    found = []
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith(".") or (entry.name.startswith("_") and "=" not in entry.name):
+            continue
+        found += data_files(entry) if entry.is_dir() else [entry]
+    return found
+
+
+def partition_columns(relative: Path) -> list[str]:
+    return [unquote(part.partition("=")[0]) for part in relative.parent.parts if "=" in part]
+
+
+def check_target(source: Path, target: Path) -> None:
+    """Refuse to write a dataset where it would replace or join other data."""
+    if target.resolve().is_relative_to(source.resolve()):
+        raise ValueError(f"the output {target} is the input, or is inside it; choose another name")
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise ValueError(f"{target} already exists; a dataset is written to a new or empty folder")
+
+
+@contextmanager
+def workspace(target: Path) -> Iterator[Path]:
+    """A hidden folder from which finished work can be renamed to `target`. It is removed with whatever is left."""
+    if not target.parent.is_dir():
+        raise ValueError(f"there is no folder {target.parent} to write {target.name} in")
+    folder = Path(tempfile.mkdtemp(".partial", ".lanecrypt-", target.parent))
+    try:
+        # Workers may run as another user, so they get the access that they have to the output's own folder.
+        shutil.copymode(target.parent, folder)
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    os.replace(source, target)
+
+
+def publish(finished: Path, target: Path) -> None:
+    """An empty folder or an earlier file passes on its permissions."""
+    if target.exists():
+        shutil.copymode(target, finished)
+    os.replace(finished, target)
