@@ -88,7 +88,8 @@ def _encoding_of(start: bytes, named: str | None) -> tuple[bytes, str]:
     for mark, name in _MARKS.items():
         if start.startswith(mark):
             return mark, name
-    if named is None and b"\0" in start[:4]:
-        order = "be" if start[0] == 0 else "le"
+    unordered = named is not None and codecs.lookup(named).name in ("utf-16", "utf-32")
+    if unordered or (named is None and b"\0" in start[:4]):
+        order = "be" if start.startswith(b"\0") else "le"
         raise ValueError(f"this looks like UTF-16 without a byte-order mark; if so, pass --encoding utf-16-{order}")
     return b"", named or "utf-8"

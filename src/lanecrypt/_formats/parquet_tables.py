@@ -82,15 +82,19 @@ def metadata_after(schema: pa.Schema, replaced: Collection[pa.Field]) -> dict[by
     mention = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(map(re.escape, spellings))})(?![A-Za-z0-9])".encode())
     kept = {key: value for key, value in (schema.metadata or {}).items() if not mention.search(key + b" " + value)}
     if pandas := schema.pandas_metadata:
-        kinds = {field.name: field.type for field in replaced}
+        kinds = {field.name: field.type for field in replaced if not _still_text(schema.field(field.name), field)}
         for column in pandas.get("columns", []):
             if (kind := kinds.get(column.get("field_name", column["name"]))) is not None:
-                column.update(pandas_type="unicode" if kind in TEXT_TYPES else "bytes", metadata=None)
-                column.update(numpy_type="object")
+                pandas_type = "unicode" if kind in TEXT_TYPES else "bytes"
+                column.update(pandas_type=pandas_type, numpy_type="object", metadata=None)
         if mention.search(json.dumps(pandas.get("attributes", {})).encode()):
             pandas["attributes"] = {}
         kept[b"pandas"] = json.dumps(pandas).encode()
     return kept
+
+
+def _still_text(old: pa.Field, new: pa.Field) -> bool:
+    return old.type in TEXT_TYPES and new.type in TEXT_TYPES
 
 
 def _open(file: BinaryIO, int96_unit: str) -> pq.ParquetFile:

@@ -1,0 +1,245 @@
+"""`lanecrypt table` on Parquet files and folders."""
+
+import base64
+import datetime
+import decimal
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from table_support import HMAC_KEYED, KEYED, as_bytes, hashed, keyed, opened, sealed, table_fixture  # noqa: F401
+
+pa = pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
+
+VALUES = ["secret-a", None, "", "403", "secret-é", "secret-a"]
+
+
+def write(columns, name="in.parquet", **options):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), name, **{"compression": "none", **options})
+
+
+def read(name="out.parquet"):
+    return pq.ParquetFile(name).read()
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pa.string(), pa.large_string(), pa.binary(), pa.large_binary(), pa.dictionary(pa.int8(), pa.string())],
+    ids=str,
+)
+def test_each_action_on_each_type(table, kind):
+    column = pa.array(VALUES, kind)
+    write({"a": column, "b": column, "c": column}, row_group_size=4)
+    assert not table(f"in.parquet out.parquet --hash a --hmac b --encrypt c {KEYED} {HMAC_KEYED}")
+    result = read().to_pydict()
+    assert result["a"] == [hashed(value) for value in VALUES]
+    assert result["b"] == [keyed(value) for value in VALUES]
+    assert [opened(value) for value in result["c"]] == [as_bytes(value) for value in VALUES]
+    assert result["c"][0] != result["c"][-1]
+    assert b"secret" not in Path("out.parquet").read_bytes()
+    table(f"out.parquet back.parquet --decrypt c {KEYED}")
+    assert read("back.parquet")["c"].combine_chunks() == column.cast(getattr(kind, "value_type", kind))
+
+
+def test_fixed_size_bytes_and_columns_of_nulls(table):
+    write({"a": pa.array([b"\xff\0", None], pa.binary(2)), "b": pa.nulls(2)})
+    table(f"in.parquet middle.parquet --encrypt a --hash b {KEYED}")
+    table(f"middle.parquet out.parquet --decrypt a {KEYED}")
+    assert read().to_pydict() == {"a": [b"\xff\0", None], "b": [None, None]}
+
+
+def test_other_columns_and_the_codec_pass_through(table):
+    others = {
+        "small": pa.array([1, None], pa.uint8()),
+        "money": [decimal.Decimal("1.50"), None],
+        "time": pa.array([1, 2], pa.timestamp("ns", "Europe/Paris")),
+        "nested": [{"list": [1, None]}, None],
+        "map": pa.array([[("k", 1)], []], pa.map_(pa.string(), pa.int32())),
+        "category": pa.array(["x", "y"]).dictionary_encode(),
+    }
+    write({"a": ["x", "y"], **others}, "in.bin", compression="zstd")
+    table("in.bin out.bin --hash a")
+    assert read("out.bin").drop_columns("a").equals(read("in.bin").drop_columns("a"))
+    assert pq.read_metadata("out.bin").row_group(0).column(1).compression == "ZSTD"
+
+
+@pytest.mark.parametrize(
+    "times",
+    [pa.array([datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1)]), pa.array([1, 2], pa.timestamp("ns"))],
+    ids=["far", "fine"],
+)
+def test_sparks_int96_times_keep_their_range_and_precision(table, times):
+    write({"a": ["x", "y"], "t": times}, use_deprecated_int96_timestamps=True, store_schema=False)
+    table("in.parquet out.parquet --hash a")
+    result = pq.ParquetFile("out.parquet", coerce_int96_timestamp_unit=times.type.unit)
+    assert result.read()["t"].combine_chunks() == times
+    assert result.schema.column(1).physical_type == "INT96"
+
+
+def test_metadata_that_no_longer_holds_is_dropped(table):
+    field = pa.field("ssn", pa.string(), False, {"values": "secret-a", "PARQUET:field_id": "7"})
+    notes = {"profile": '{"ssn": {"max": "secret-b"}}', "ssn.min": "secret-a", "owner": "classnotes"}
+    write(
+        pa.table([["secret-a", "secret-b"]], pa.schema([field], notes)),
+        sorting_columns=[pq.SortingColumn(0)],
+        write_page_index=True,
+    )
+    table("in.parquet out.parquet --hash ssn")
+    schema, group = read().schema, pq.read_metadata("out.parquet").row_group(0)
+    assert schema.metadata == {b"owner": b"classnotes"}
+    assert (schema.field(0).metadata, schema.field(0).nullable) == ({b"PARQUET:field_id": b"7"}, False)
+    assert not group.sorting_columns
+    assert group.column(0).statistics.max == max(hashed("secret-a"), hashed("secret-b"))
+    assert b"secret" not in Path("out.parquet").read_bytes()
+
+
+def test_pandas_reads_the_result_with_its_index(table):
+    pd = pytest.importorskip("pandas")
+    columns = {"a": pd.array(["x", None], "string"), "b": pd.Categorical(["y", "z"]), "n": pd.array([1, None], "Int8")}
+    columns["c"] = columns["a"]
+    frame = pd.DataFrame(columns, pd.Index(["p", "q"], name="who"))
+    frame.attrs = {"commonest in b": "secret"}
+    frame.to_parquet("in.parquet")
+    table(f"in.parquet out.parquet --encrypt a --hash b --hash c --hash who {KEYED}")
+    result = pd.read_parquet("out.parquet")
+    assert (result.index.name, list(result.index)) == ("who", [hashed("p"), hashed("q")])
+    assert [opened(value) for value in result["a"]] == [b"x", None]
+    assert list(result["b"]) == [hashed("y"), hashed("z")]
+    assert (result["n"].dtype, result["c"].dtype, result.attrs) == ("Int8", frame["c"].dtype, {})
+
+
+def test_an_index_that_copies_the_column_must_be_named_too(table):
+    pd = pytest.importorskip("pandas")
+    pd.DataFrame({"a": ["secret"]}).set_index("a", drop=False).to_parquet("in.parquet", compression=None)
+    assert "add --hash __index_level_0__" in table.fails("in.parquet out.parquet --hash a")
+    table("in.parquet out.parquet --hash a --hash __index_level_0__")
+    assert b"secret" not in Path("out.parquet").read_bytes()
+
+
+def test_a_polars_enum_does_not_leave_its_values_in_the_schema(table):
+    pl = pytest.importorskip("polars")
+    pl.DataFrame({"a": pl.Series(["secret"], dtype=pl.Enum(["secret", "other"]))}).write_parquet("in.parquet")
+    table("in.parquet out.parquet --hash a")
+    assert pl.read_parquet("out.parquet")["a"].to_list() == [hashed("secret")]
+    assert b"secret" not in base64.b64decode(pq.read_metadata("out.parquet").metadata[b"ARROW:schema"])
+
+
+def test_foreign_ciphertext_as_bytes_or_base64(table):
+    write({"a": [sealed("x"), sealed(b"\xff")], "b": [base64.encodebytes(sealed("y" * 99)).decode(), None]})
+    assert "row 2 of column 'a'" in table.fails(f"in.parquet out.parquet --decrypt a {KEYED}")
+    table(f"in.parquet out.parquet --decrypt a --decrypt b --binary {KEYED}")
+    assert read().to_pydict() == {"a": [b"x", b"\xff"], "b": [b"y" * 99, None]}
+
+
+def test_a_forged_row_is_numbered_across_row_groups(table):
+    write({"a": [sealed("x")] * 7 + [bytes(30)] * 2}, row_group_size=3)
+    assert "row 8 of column 'a' failed auth" in table.fails(f"in.parquet out.parquet --decrypt a {KEYED}")
+
+
+def test_to_csv(table):
+    write({"a": ["x", None], "n": [7, None], "raw": [b"\xff", None], "day": [datetime.date(2024, 2, 1), None]})
+    table("in.parquet out.csv --hash a")
+    assert Path("out.csv").read_text() == f'a,n,raw,day\n{hashed("x")},7,/w==,2024-02-01\n"",,,\n'
+
+
+def test_no_rows(table):
+    write({"a": pa.array([], pa.string())})
+    table(f"in.parquet out.parquet --encrypt a {KEYED}")
+    assert (read().num_rows, read().schema.types) == (0, [pa.binary()])
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("out.parquet --hash n", "'n' is int64"),
+        ("out.parquet --hash s", "'s' is struct"),
+        ("out.parquet --hash s.x", "no column 's.x' among 'a', 'n', 's'"),
+        ("out.parquet --hash A", "did you mean 'a'"),
+        ("out.parquet --hash a --skip-rows 1", "not Parquet"),
+        ("out.csv --hash a", "CSV cannot hold column 's'"),
+        ("in.parquet --hash a", "input"),
+        ("absent/out.parquet --hash a", "absent"),
+    ],
+)
+def test_refusals(table, line, expected):
+    write({"a": ["x"], "n": [1], "s": [{"x": "y"}]})
+    assert expected in table.fails(f"in.parquet {line}")
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-9], lambda data: data.replace(b"kept", b"kelp")], ids=["cut", "changed"]
+)
+def test_a_damaged_file_is_named(table, damage):
+    write({"a": ["x"], "b": ["kept"]}, write_page_checksum=True)
+    Path("in.parquet").write_bytes(damage(Path("in.parquet").read_bytes()))
+    assert "in.parquet: " in table.fails("in.parquet out.parquet --hash a")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk(table):
+    write({"a": [str(i) for i in range(1000)]})
+    assert "No space left" in table.fails("in.parquet /dev/full --hash a")
+
+
+def test_a_folder_keeps_its_layout_and_loses_its_summaries(table):
+    names = ["_day=1/part-0.parquet", "_day=1/part-1", "_day=2/part-0.parquet"]
+    for name in names:
+        write({"a": [name, None]}, f"in/{name}")
+    write({"a": ["secret"]}, "in/_metadata")
+    Path("in/.part-0.crc").write_text("x")
+    Path("out").mkdir(0o700)
+    table("in out --hash a")
+    assert sorted(str(path.relative_to("out")) for path in Path("out").rglob("*") if path.is_file()) == names
+    assert all(read(f"out/{name}")["a"].to_pylist() == [hashed(name), None] for name in names)
+    assert Path("out").stat().st_mode & 0o777 == 0o700
+    assert sorted(os.listdir()) == ["aes.key", "hmac.key", "in", "out"]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("in out --hash city", "partitioned by 'city'"),
+        ("in out --hash b", "2.parquet: there is no column 'b'"),
+        (f"in out --decrypt a {KEYED}", "2.parquet: row 1 of column 'a'"),
+        ("in in --hash a", "is the input"),
+        ("in in/out --hash a", "inside it"),
+        ("in . --hash a", "already exists"),
+        ("in aes.key --hash a", "already exists"),
+        ("in out.csv --hash a", "Parquet to Parquet"),
+        ("in absent/out --hash a", "no folder"),
+        ("empty out --hash a", "no Parquet files"),
+    ],
+)
+def test_refusals_of_folders(table, line, expected):
+    write({"a": [sealed("x")], "b": ["y"], "city": ["Rome"]}, "in/city=Rome/1.parquet")
+    write({"a": [bytes(30)], "city": ["Rome"]}, "in/city=Rome/2.parquet")
+    Path("empty").mkdir()
+    assert expected in table.fails(line)
+
+
+PEAK = """import sys; from lanecrypt._cli import main
+assert main(sys.argv[1:]) == 0
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(("rows", "width"), [(12_000_000, 30), (40_000, 25_000)])
+def test_memory_stays_under_512_mib(table, rows, width):
+    values = pa.array(["x" * width, "y" * width]).take(pa.array([0, 1] * 500))
+    write({"a": pa.chunked_array([values] * (rows // 1000))}, row_group_size=rows)
+    for line in (
+        "in.parquet sealed.csv --encrypt a",
+        "sealed.csv plain.parquet --decrypt a",
+        "plain.parquet sealed.parquet --encrypt a",
+    ):
+        command = [sys.executable, "-c", PEAK, "table", *f"{line} {KEYED}".split()]
+        assert int(subprocess.run(command, capture_output=True, check=True).stdout) < 512 << 10, line
+    assert pq.read_metadata("sealed.parquet").num_rows == rows
+    for name in "sealed.csv", "sealed.parquet":
+        os.unlink(name)
