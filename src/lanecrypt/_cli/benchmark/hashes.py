@@ -116,7 +116,7 @@ def _text_column(setting: Setting) -> Table:
     except ImportError:
         raise ImportError("a column needs pyarrow; pip install 'lanecrypt[columns]'") from None
     offsets = ragged_offsets(setting, "strings")
-    text = setting.home.stock.noise(int(offsets[-1])) & 63
+    text: Any = setting.home.stock.noise(int(offsets[-1])) & 63
     text += ord("0")
     column = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text))
     if find_spec("polars"):

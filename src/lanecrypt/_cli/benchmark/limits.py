@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._devices import PIECE, Device, Kernel, Queue
+from ..._ir import Value
 from ..._kernels import limits as kernels
 from .clocks import timed
 
@@ -61,7 +62,7 @@ def _operations(queue: Queue, kernel: Kernel) -> float:
         threads *= 4
 
 
-def _agrees(device: Device, kernel: Kernel, expected: Callable[[int], int], count: int = 40) -> bool:
+def _agrees(device: Device, kernel: Kernel, expected: Callable[[int], Value], count: int = 40) -> bool:
     with device.queue() as queue:
         out = queue.scratch(4 * count)
         queue.launch(kernel.on(device), count, 0, 2, out)
@@ -69,13 +70,13 @@ def _agrees(device: Device, kernel: Kernel, expected: Callable[[int], int], coun
 
 
 def _check_logic(device: Device) -> bool:
-    return _agrees(device, _LOGIC, lambda item: sum(map(int, kernels.stir(kernels.stir(kernels.seeds(item))))))
+    return _agrees(device, _LOGIC, lambda item: sum(kernels.stir(kernels.stir(kernels.seeds(item)))))
 
 
 def _check_lookups(device: Device) -> bool:
-    def last_row(row: int) -> int:
+    def last_row(row: Value) -> Value:
         for _ in range(2 * kernels.UNROLL):
-            row = int(kernels.next_row(row))
+            row = kernels.next_row(row)
         return row
 
     return _agrees(device, _LOOKUPS, lambda item: sum(last_row(item + chain) for chain in range(kernels.CHAINS)))

@@ -105,7 +105,7 @@ def _scaled(value: float | None, unit: str) -> str:
 
 
 def _size(size: int) -> str:
-    power = min((size.bit_length() - 1) // 10, 3)
+    power = max(power for power in range(4) if size >= 1000 * 1024**power / 1024 or not power)
     return f"{_figure(size / 1024**power)} {('B', 'KiB', 'MiB', 'GiB')[power]}"
 
 
