@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import lanecrypt as lc
+from array_libraries import LIBRARIES, ON_GPU
 from paths import PATHS, back_end, device_for
 
 
@@ -58,6 +59,14 @@ def device(request):
 @pytest.fixture(scope="session")
 def cuda():
     return _require("cuda")
+
+
+@pytest.fixture
+def library(request):
+    """A kind of array, chosen with `array_libraries.in_libraries`."""
+    if request.param in ON_GPU:
+        _require("cuda")
+    return LIBRARIES[request.param]()
 
 
 @pytest.fixture(scope="session")
