@@ -194,7 +194,7 @@ class Chunks:
 def _checked_bounds(rows: Rows) -> NDArray[np.int64]:
     """The starts and the ends. Once they are addresses, nothing can tell whether they were within their buffer."""
     if not rows.index_size:
-        return np.arange(rows.count, dtype=np.int64) * rows.stride + [[0], [rows.width]]
+        return np.add.outer([0, rows.width], np.arange(rows.count, dtype=np.int64) * rows.stride)
     bounds = np.stack([side.array(f"i{rows.index_size}") for side in (rows.starts, rows.ends)])
     if bounds.min(initial=0) < 0 or int(bounds.max(initial=0)) > rows.data.size:
         raise ValueError("the column is corrupt: an offset lies outside its data")

@@ -6,7 +6,6 @@ from dataclasses import replace
 from operator import length_hint
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from .._devices import Queue, of_array
@@ -19,7 +18,7 @@ _MOST_SKIPPED = 30
 
 
 def cuts_by_size(items: NDArray[Any]) -> list[int]:
-    """Batches of about MOST_CHARACTERS. A long column is judged by a sample, since measuring costs more than hashing."""
+    """Batches of about MOST_CHARACTERS. A long column is sampled, since measuring costs more than hashing."""
     step, cuts, weight = 1 + min(len(items) >> 16, _MOST_SKIPPED), [0], 0
     for at, size in zip(range(0, len(items), step), map(length_hint, items[::step]), strict=True):
         if weight >= MOST_CHARACTERS:

@@ -23,7 +23,7 @@ def offsets_of(result: Packed) -> NDArray[np.int64]:
     if result.offsets is not None:
         return np.asarray(result.offsets)
     count, width = result.rows.count, result.rows.width
-    return np.arange(0, count * width + 1, width, np.int64) if width else np.zeros(count + 1, np.int64)
+    return np.arange(0, count * width + 1, width, dtype=np.int64) if width else np.zeros(count + 1, np.int64)
 
 
 def wiped_on_failure(results: Iterable[Packed]) -> Iterator[Packed]:
@@ -78,7 +78,7 @@ class Joined(Library):
             if place.ctypes.data != result.data.ctypes.data:  # Removing padding takes some room for its own use.
                 place[:] = result.data.reshape(-1)
             if ragged or result.offsets is not None:
-                self.offsets = self.offsets if first else np.empty(self._count + 1, np.int64)
+                self.offsets = np.empty(self._count + 1, np.int64) if self.offsets is None else self.offsets
                 np.add(offsets_of(result), size, out=self.offsets[first : first + result.rows.count + 1])
             yield first, result
             first, size = first + result.rows.count, size + place.size

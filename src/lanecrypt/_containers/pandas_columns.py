@@ -76,10 +76,7 @@ class _Pandas(Source):
     def collect(self, queue: Queue, results: Iterable[Packed], text: bool) -> Any:
         pd, column, made = sys.modules["pandas"], self.column, large_column(results, text)
         dtype = _string_dtype(column.dtype) if text else pd.ArrowDtype(made.type)
-        if isinstance(dtype, pd.ArrowDtype):
-            values = pd.arrays.ArrowExtensionArray(made)
-        else:
-            values = dtype.__from_arrow__(made)
+        values = dtype.__from_arrow__(made)
         if isinstance(column, pd.Series):
             return pd.Series(values, index=column.index, name=column.name, copy=False)
         return pd.Index(values, name=column.name, copy=False) if isinstance(column, pd.Index) else values
@@ -109,7 +106,9 @@ class _Objects(_Pandas):
         items = self.items[start:stop]
         if (array := _converted(items, self.role)) is not None:
             return Chunks(array).all()
-        return item_by_item(queue, np.where(sys.modules["pandas"].isna(items), None, items).tolist(), self.role, start)
+        items = items.copy()
+        items[sys.modules["pandas"].isna(items)] = None
+        return item_by_item(queue, items.tolist(), self.role, start)
 
 
 class _Categorical(_Pandas):

@@ -15,18 +15,17 @@ from .rows import Rows
 from .sources import Packed, Source
 
 
-def _series(name: str, array: Any) -> Any:
-    # Given pyarrow's own array, some versions of Polars would convert it again.
-    return sys.modules["polars"].Series(name, SimpleNamespace(__arrow_c_array__=array.__arrow_c_array__))
+def _series(array: Any) -> Any:
+    """Offering only the C interface keeps Polars off its path for pyarrow's arrays, which may copy."""
+    return sys.modules["polars"].Series(SimpleNamespace(__arrow_c_array__=array.__arrow_c_array__))
 
 
 class PolarsSource(Source):
     def __init__(self, series: Any, role: str) -> None:
-        pl, dtype = sys.modules["polars"], series.dtype
-        coded = dtype in (pl.Categorical, pl.Enum)
-        check_kind(
-            True if coded or dtype == pl.String else False if dtype in (pl.Binary, pl.Null) else None, dtype, role
-        )
+        # The base type's name leaves out an Enum's categories, which are data.
+        pl, kind = sys.modules["polars"], series.dtype.base_type()
+        coded = kind in (pl.Categorical, pl.Enum)
+        check_kind(True if coded else {pl.String: True, pl.Binary: False, pl.Null: False}.get(kind), kind, role)
         self.series, self.count = series, len(series)
         # Exporting categories numbers them afresh, which takes memory, so it is done a batch at a time.
         self.chunks = None if coded else Chunks(pyarrow().chunked_array(series))
@@ -42,4 +41,4 @@ class PolarsSource(Source):
     def collect(self, queue: Queue, results: Iterable[Packed], text: bool) -> Any:
         # A view's offset has 31 bits. Past that, Polars cuts the data into several buffers itself.
         arrays = [(as_views if each.data.size < 2**31 else as_large)(each, text) for each in wiped_on_failure(results)]
-        return sys.modules["polars"].concat([_series(self.series.name, array) for array in arrays], rechunk=False)
+        return sys.modules["polars"].concat(map(_series, arrays), rechunk=False).alias(self.series.name)

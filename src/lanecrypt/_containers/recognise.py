@@ -23,7 +23,8 @@ def source_of(value: object, role: str = "rows") -> Source:
         return ListSource(value, role)
     if isinstance(value, Ragged):
         return RaggedSource(value)
-    return _reader(type(value))(value, role)
+    kind: type = type(value)
+    return _reader(kind)(value, role)
 
 
 def _array(value: Any, role: str) -> Source:
@@ -86,4 +87,4 @@ def is_one_value(value: object) -> bool:
     if isinstance(value, str | bytes | bytearray):
         return True
     flat_bytes = getattr(value, "ndim", None) == 1 and str(getattr(value, "dtype", "uint8")).endswith("uint8")
-    return flat_bytes and _reader(type(value)) in (_array, _numpy)
+    return flat_bytes and not hasattr(value, "to_frame")

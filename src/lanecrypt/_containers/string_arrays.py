@@ -132,4 +132,5 @@ def string_array_source(array: NDArray[Any], role: str) -> ArrayResults:
         raise TypeError(f"{role} is a masked array, whose hidden values would count; use .tolist() to make them null")
     if array.ndim != 1:
         raise TypeError(f"{role} is a {array.ndim}-D array of strings, but it must be 1-D; use .ravel()")
-    return {"S": _Bytes, "U": _Utf32, "T": _Variable}[array.dtype.kind](np.asarray(array), role)
+    kind = array.dtype.kind
+    return (_Bytes if kind == "S" else _Utf32 if kind == "U" else _Variable)(np.asarray(array), role)

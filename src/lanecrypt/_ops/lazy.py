@@ -14,7 +14,8 @@ from .._containers.recognise import is_one_value, source_of
 from .._devices import CPU
 from .._errors import Error
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _COMPANIONS = "key", "iv", "aad"
 
