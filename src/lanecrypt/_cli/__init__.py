@@ -12,13 +12,15 @@ from typing import Annotated
 import typer
 
 from .. import Error, __version__
+from .bench import bench
 from .ciphers import decrypt, encrypt, keygen, raw
 from .common import explain, warn
 from .sums import sum_files
+from .table import table
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.command("sum")(sum_files)
-for command in keygen, encrypt, decrypt:
+for command in keygen, encrypt, decrypt, table, bench:
     app.command()(command)
 app.add_typer(raw, name="raw")
 

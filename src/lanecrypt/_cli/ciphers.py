@@ -13,6 +13,7 @@ from typing import Annotated, BinaryIO
 import typer
 
 from .._formats.atomic import atomic_output, refuse_overwriting
+from .._formats.cobblestone import KEY_SIZES
 from .._formats.key_files import read_key_file, write_key_file
 from .._ops.algorithms import Cipher, cipher_named
 from .._ops.sealing import generate_key
@@ -59,7 +60,7 @@ def encrypt(
     key_file: KeyFile, source: Source = "-", output: Output = None, context: Context = "", device: DeviceOption = None
 ) -> None:
     """Encrypt and authenticate a file or a pipe, in the Cobblestone format."""
-    key = read_key_file(key_file)
+    key = _sealing_key(key_file)
     _refuse_terminal(output)
     with _ends("encrypt", source, output, key_file) as ends:
         encrypt_stream(*ends, key, context=_utf8(context), device=device)
@@ -69,7 +70,7 @@ def decrypt(
     key_file: KeyFile, source: Source = "-", output: Output = None, context: Context = "", device: DeviceOption = None
 ) -> None:
     """Decrypt what `encrypt` wrote. Only verified data is ever written."""
-    key = read_key_file(key_file)
+    key = _sealing_key(key_file)
     with _ends("decrypt", source, output, key_file) as ends:
         decrypt_stream(*ends, key, context=_utf8(context), device=device)
 
@@ -80,7 +81,7 @@ def raw_encrypt(
     no_pad: NoPad = False, device: DeviceOption = None,
 ) -> None:  # fmt: skip
     """Encrypt in a raw mode. Never use an IV twice with one key."""
-    (chosen, vector), key = _cipher_and_iv(cipher, iv), read_key_file(key_file)
+    chosen, key, vector = _raw_arguments(cipher, key_file, iv)
     _refuse_terminal(output)
     with _ends("encrypt", source, output, key_file) as ends:
         raw_stream(*ends, chosen, key, vector, decrypt=False, padded=not no_pad, device=device)
@@ -92,12 +93,19 @@ def raw_decrypt(
     no_pad: NoPad = False, device: DeviceOption = None,
 ) -> None:  # fmt: skip
     """Decrypt in a raw mode. A wrong key or a changed input may go unnoticed."""
-    (chosen, vector), key = _cipher_and_iv(cipher, iv), read_key_file(key_file)
+    chosen, key, vector = _raw_arguments(cipher, key_file, iv)
     with _ends("decrypt", source, output, key_file) as ends:
         raw_stream(*ends, chosen, key, vector, decrypt=True, padded=not no_pad, device=device)
 
 
-def _cipher_and_iv(name: str, iv: str | None) -> tuple[Cipher, bytes]:
+def _sealing_key(key_file: str) -> bytes:
+    key = read_key_file(key_file)
+    if len(key) not in KEY_SIZES:
+        raise ValueError(f"{key_file}: a key has 32 or 64 hex digits, but this one has {2 * len(key)}")
+    return key
+
+
+def _raw_arguments(name: str, key_file: str, iv: str | None) -> tuple[Cipher, bytes, bytes]:
     cipher = cipher_named(name)
     if cipher.mode == "gcm":
         raise ValueError("GCM cannot be verified while it streams; use `lanecrypt encrypt` or `lanecrypt decrypt`")
@@ -106,7 +114,10 @@ def _cipher_and_iv(name: str, iv: str | None) -> tuple[Cipher, bytes]:
             raise ValueError(f"{cipher.name} takes no --iv")
     elif not re.fullmatch("[0-9a-fA-F]{2}" * cipher.block_size, iv or ""):
         raise ValueError(f"{cipher.name} needs --iv with exactly {2 * cipher.block_size} hex digits")
-    return cipher, bytes.fromhex(iv or "")
+    key = read_key_file(key_file)
+    if len(key) != cipher.key_size:
+        raise ValueError(f"{key_file}: a key for {cipher.name} is {cipher.key_size} bytes, but this one is {len(key)}")
+    return cipher, key, bytes.fromhex(iv or "")
 
 
 def _utf8(text: str) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import mmap
 import os
 import threading
@@ -26,6 +27,8 @@ _PIECE = 1 << 20
 _WORTH_A_THREAD = 128 << 10
 _WORTH_MAPPING, _WINDOW = 4 << 20, 128 << 20
 _MOST_THREADS, _MOST_WAITING = 32, 1024
+_KEY_DERIVATION = b"c2sp.org/chunked-encryption@"
+"""Cobblestone's chunk keys are the HMAC-SHA-512 of messages that start so."""
 
 
 class Digester:
@@ -81,6 +84,8 @@ class Digester:
             self._own.room = new_memory(_PIECE)
         room, options = self._own.room, {"key": self._key, "device": self._device}
         piece = read_fully(file, room)
+        if self.engine.name == "hmac-sha512" and piece[: len(_KEY_DERIVATION)].view() == _KEY_DERIVATION:
+            raise OSError(errno.EPERM, "refused, since its HMAC could open a file that was encrypted with this key")
         if piece.size < _PIECE:
             return digest(piece.view(), self.engine.name, **options)
         hasher = Hasher(self.engine.name, **options)

@@ -15,7 +15,7 @@ from typing import Annotated
 
 import typer
 
-from .._formats.digest_lists import Entry, escape, format_line, read_list
+from .._formats.digest_lists import Entry, Readable, escape, format_line, read_list
 from .._formats.key_files import read_key_file
 from .common import DeviceOption, explain, progress, warn
 from .digester import Digester, Outcome
@@ -128,7 +128,7 @@ class _Checker:
                 counts[self._judge(entry, outcome)] += 1
         return not counts["refused"] and self._conclude(name, counts)
 
-    def _jobs(self, file: io.BufferedReader, name: str, counts: Counter[str]) -> Iterator[tuple[str, Entry]]:
+    def _jobs(self, file: Readable, name: str, counts: Counter[str]) -> Iterator[tuple[str, Entry]]:
         engine = self.digester.engine
         try:
             for number, entry in read_list(file, engine.name, engine.digest_size):

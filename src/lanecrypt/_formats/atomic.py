@@ -55,15 +55,17 @@ def _replacement(name: str, earlier: os.stat_result | None) -> Iterator[BinaryIO
     try:
         with _blamed_on(name):
             descriptor, named = _create(draft, 0o600 if earlier else 0o666)
-        with open(descriptor, "wb") as file:
-            yield file
+        try:
+            with open(os.dup(descriptor), "wb") as file:  # Some writers close the file that they are given.
+                yield file
             with _blamed_on(name):
-                file.flush()
                 if earlier:
                     _inherit(descriptor, earlier)
                 if not named:
                     # Any src_dir_fd makes Python use linkat, which follows the link in /proc.
                     os.link(f"{_DESCRIPTORS}/{descriptor}", draft, src_dir_fd=descriptor)
+        finally:
+            os.close(descriptor)
         with _blamed_on(name):
             os.replace(draft, target)
     finally:

@@ -19,7 +19,7 @@ def check_ends(source: Any, sink: Any) -> None:
         if isinstance(file, io.TextIOBase) or not hasattr(file, method):
             raise TypeError(f'{role} must be a binary file such as open(path, "{mode}"), not {type(file).__name__}')
     one, other = _on_disk(source), _on_disk(sink)
-    if one and other and os.path.samestat(one, other):
+    if source is sink or (one and other and os.path.samestat(one, other)):
         raise ValueError("the source and the sink are the same file")
 
 

@@ -13,7 +13,7 @@ from .blocks import BlockStream
 from .gcm import Chunks
 from .placement import place
 from .pump import check_ends, pump, read_fully, write_fully
-from .raw import BAD_PADDING, check_iv_size, check_key_size
+from .raw import BAD_PADDING
 from .sealing import DAMAGED, Secret
 
 _CHUNKS_PER_THREAD, _MOST_CHUNKS = 64, 1024
@@ -94,11 +94,8 @@ class _Message:
 def raw_stream(
     source: Any, sink: Any, cipher: Cipher, key: bytes, iv: bytes, *, decrypt: bool, padded: bool, device: Any = None
 ) -> None:
-    """ECB, CBC or CTR, with nothing authenticated. ECB ignores `iv`, and CTR ignores `padded`."""
-    assert cipher.mode != "gcm"
-    check_key_size(cipher, len(key))
-    if cipher.mode != "ecb":
-        check_iv_size(cipher, len(iv))
+    """ECB, CBC or CTR, with nothing authenticated. The key and IV are already checked. CTR ignores `padded`."""
+    assert cipher.mode != "gcm" and len(key) == cipher.key_size
     check_ends(source, sink)
     with place(device, NOTHING).queue() as queue:
         blocks = _Blocks(queue, cipher, key, iv, decrypt)

@@ -1,0 +1,189 @@
+"""`lanecrypt sum`, against coreutils, b3sum and hashlib."""
+
+import hashlib
+import hmac
+import os
+import random
+import threading
+from pathlib import Path
+
+import pytest
+
+import commands
+import lanecrypt as lc
+from commands import tool
+from lanecrypt._cli import digester
+
+run = commands.run
+
+ODD_NAMES = ["a b", " lead", "*star", "back\\slash", "line\nfeed", "p) = (q", "caf\xe9", "-dash"]
+A, B = (hashlib.sha256(text).hexdigest() for text in (b"a", b"b"))
+MIB = 1 << 20
+
+
+@pytest.fixture
+def files(run):
+    for name in ["a", "b", *ODD_NAMES]:
+        Path(name).write_bytes(name.encode())
+    Path("folder").mkdir()
+    return ["--", "a", *ODD_NAMES, "b"]
+
+
+@pytest.mark.parametrize("options", ["", "-b", "-t", "--tag", "-z", "--tag -z", "-bz"])
+@pytest.mark.parametrize("algorithm", ["md5", "sha1", "sha224", "sha256", "sha384", "sha512"])
+def test_lines_are_those_of_coreutils(run, files, algorithm, options):
+    names = [*files, "absent", "-", "folder", "a", "-"]
+    ours, theirs = (
+        call(f"{command} {options}", *names, stdin=b"piped")
+        for call, command in ((run, f"sum -a {algorithm}"), (tool, f"{algorithm}sum"))
+    )
+    assert ours == theirs._replace(err=theirs.err.replace(f"{algorithm}sum".encode(), b"lanecrypt"))
+    assert ours.status == 1
+
+
+def test_the_default_is_sha256_of_standard_input(run):
+    assert run("sum", stdin=b"a") == (0, f"{A}  -\n".encode(), b"")
+
+
+def test_names_keep_their_bytes(run):
+    name = os.fsdecode(b"cr\r\xff")
+    Path(name).write_bytes(b"a")
+    listed = run("sum", name).out
+    assert listed == b"\\" + A.encode() + b"  cr\\r\xff\n"
+    assert run("sum -c", stdin=listed) == (0, b"cr\r\xff: OK\n", b"")
+
+
+@pytest.mark.parametrize("shape", ["", "-b", "--tag"])
+def test_checks_what_coreutils_wrote(run, files, shape):
+    listed = tool(f"sha256sum {shape}", *files).out
+    result = run("sum -c --strict", stdin=listed)
+    assert (result.status, result.out.count(b": OK\n")) == (0, len(files) - 1)
+    assert b"a b: OK\n lead: OK\n*star: OK\nback\\slash: OK\n\\line\\nfeed: OK\n" in result.out
+
+
+LISTS = {
+    "good": f"{A}  a\n{B} *b\n",
+    "different": f"{A}  a\n{A}  b\n{B}  a\n",
+    "absent": f"{A}  a\n{A}  absent\n",
+    "only absent": f"{A}  absent\n",
+    "absent and different": f"{A}  absent\n{A}  b\n",
+    "folder": f"{A}  folder\n{A}  a\n",
+    "malformed": f"junk\n{A}  a\n{A[1:]}  a\n{A}0  a\n\\{A}  a\\x\n{A}\n",
+    "other algorithm": f"MD5 (a) = {A[:32]}\nSHA2-256(a)= {A}\n{A}  a\n",
+    "comments": f"# made today\n\n{A}  a\n",
+    "loose": f"  {A.upper()}  a\r\nSHA256(b)= {B}",
+    "one space": f"{A} a\n{B}\tb\n",
+    "standard input": f"{A}  -\n",
+}
+
+
+@pytest.mark.parametrize("options", ["", "--quiet", "--status", "--strict", "--ignore-missing", "-w"])
+@pytest.mark.parametrize("case", LISTS)
+def test_checking_is_that_of_coreutils(run, files, case, options):
+    Path("list").write_text(LISTS[case])
+    theirs = tool(f"sha256sum -c {options} list", stdin=b"a")
+    wanted = theirs._replace(err=theirs.err.replace(b"sha256sum", b"lanecrypt"))
+    assert run(f"sum -c {options} list", stdin=b"a") == wanted
+
+
+@pytest.mark.parametrize("text", [b"", b"# nothing\n\n", b"junk\n", f"{A[:32]}  a\n".encode(), f"{A}  -\n".encode()])
+@pytest.mark.parametrize("options", ["", "--status", "--ignore-missing", "-a blake3"])
+def test_a_list_with_no_usable_line_fails(run, files, text, options):
+    assert run(f"sum -c {options}", stdin=text).failed_with("no properly formatted")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_lists_as_windows_saves_them(run, files, encoding):
+    text = f"{A.upper()} a\r\n{hashlib.sha256(ODD_NAMES[6].encode()).hexdigest()}  caf\xe9\r\n\r\n"
+    assert run("sum -c --strict", stdin=text.encode(encoding)) == (0, "a: OK\ncaf\xe9: OK\n".encode(), b"")
+
+
+def test_a_bad_list_does_not_stop_the_next(run, files):
+    Path("good").write_text(f"{A}  a\n")
+    Path("long").write_text(f"{B}  b\n" + "#" * MIB)
+    result = run("sum -c absent folder long good")
+    assert result[:2] == (1, b"b: OK\na: OK\n")
+    assert [line.split(b": ")[1] for line in result.err.splitlines()] == [b"absent", b"folder", b"long"]
+
+
+def test_blake3_is_that_of_b3sum(run, files):
+    listed = tool("b3sum", *files).out
+    assert run("sum -a blake3", *files) == (0, listed, b"")
+    assert run("sum -a blake3 -c", stdin=listed) == tool("b3sum -c", stdin=listed)
+    assert run("sum -a blake3 -c", stdin=listed + b"junk\n").status == tool("b3sum -c", stdin=listed + b"junk\n").status
+    Path("a").unlink()
+    Path("b").write_text("changed")
+    assert run("sum -a blake3 -c", stdin=listed)[:2] == tool("b3sum -c", stdin=listed)[:2]
+
+
+@pytest.mark.parametrize("algorithm", ["sha256", "blake3"])
+def test_files_of_all_sizes_come_in_order(run, algorithm, monkeypatch):
+    reference = hashlib.sha256 if algorithm == "sha256" else pytest.importorskip("blake3").blake3
+    monkeypatch.setattr(digester, "_WINDOW", 2 * MIB)
+    monkeypatch.setattr(digester, "_MOST_WAITING", 3)
+    data, wanted = random.Random(1).randbytes(7 * MIB + 5), ""
+    sizes = [len(data), 0, MIB - 1, 1, MIB, 200_000, MIB + 1, 2 * MIB, 4 * MIB, 70, 5 * MIB, 5 * MIB + 1]
+    for size in sizes:
+        Path(str(size)).write_bytes(data[:size])
+        wanted += f"{reference(data[:size]).hexdigest()}  {size}\n"
+    assert run(f"sum -a {algorithm}", *map(str, sizes)) == (0, wanted.encode(), b"")
+
+
+def test_a_named_pipe_is_read_to_its_end(run):
+    os.mkfifo("pipe")
+    writer = threading.Thread(target=Path("pipe").write_bytes, args=[bytes(3 * MIB)], daemon=True)
+    writer.start()
+    assert run("sum pipe").out == f"{hashlib.sha256(bytes(3 * MIB)).hexdigest()}  pipe\n".encode()
+
+
+def test_on_each_device(run, device_name):
+    data = random.Random(2).randbytes(4 * MIB + 77)
+    Path("long").write_bytes(data)
+    wanted = [hashlib.md5(each).hexdigest().encode() for each in (data, b"a")]
+    assert run(f"sum -a md5 --device {device_name} long -", stdin=b"a").out.split()[::2] == wanted
+    wanted = pytest.importorskip("blake3").blake3(data).hexdigest()
+    assert run(f"sum -a blake3 --device {device_name} long").out == f"{wanted}  long\n".encode()
+
+
+def test_keyed_algorithms(run, files):
+    key = bytes(range(32))
+    Path("key").write_text(key.hex())
+    listed = run("sum -a HMAC-SHA-256 --key-file key --tag a").out
+    assert listed == f"HMAC-SHA256 (a) = {hmac.new(key, b'a', 'sha256').hexdigest()}\n".encode()
+    assert run("sum -a hmac-sha256 --key-file key -c", stdin=listed) == (0, b"a: OK\n", b"")
+    assert run("sum -a blake3 --key-file key a").out == tool("b3sum --keyed a", stdin=key).out
+
+
+def test_parsha_gives_the_digest_in_its_paper(run):
+    digest = b"4d4c2b133e516dc135065779536fd4bf74f98189bc6b2a9210803d3877e3b656"
+    assert run("sum -a parsha256-t3-iv0", stdin=b"abcdefgh" * 128).out == digest + b"  -\n"
+
+
+def test_an_hmac_never_reveals_a_chunk_key(run):
+    key = lc.generate_key()
+    Path("key").write_text(key.hex())
+    chosen = b"c2sp.org/chunked-encryption@v1+AEAD_AES_256_GCM\0" + lc.encrypt(b"secret", key)[:24] + b"\1"
+    result = run("sum -a hmac-sha512 --key-file key", stdin=chosen)
+    assert result.failed_with("could open") and not result.out
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("-c --tag", "cannot be used with -c"),
+        ("-c -z", "cannot be used with -c"),
+        ("-c -b", "cannot be used with -c"),
+        ("--quiet", "only with -c"),
+        ("--ignore-missing", "only with -c"),
+        ("-a sha3", "no algorithm"),
+        ("-a hmac-md5", "needs --key-file"),
+        ("--key-file key", "takes no key"),
+        ("-a blake3 --key-file key", "32 bytes"),
+        ("--device cuda:99", "cuda"),
+        ("--frobnicate", "lanecrypt sum --help"),
+    ],
+)
+def test_misuse_is_one_line(run, files, options, words):
+    Path("key").write_text("ab" * 16)
+    result = run(f"sum {options} a b")
+    assert result._replace(err=result.err.lower()).failed_with(words) and not result.out
