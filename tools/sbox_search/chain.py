@@ -27,9 +27,7 @@ def scores() -> Any:
 
 
 @compiled
-def offer(
-    work: Record, beam: Any, score: int, on: int, off: int, parent: int, a: int, b: int, side: int
-) -> None:
+def offer(work: Record, beam: Any, score: int, on: int, off: int, parent: int, a: int, b: int, side: int) -> None:
     """Keep a link if it beats the one in its slot. Hashing to a slot drops duplicates and needs no sort."""
     digest = (min(on, off) * 0x2545F4914F6CDD1D + (on | off)) * (work.random | 1)
     digest = (digest ^ (digest >> 32)) * 0x2545F4914F6CDD1D
@@ -67,9 +65,7 @@ def extend_by_pair(work: Record, link: Record, parent: int, beam: Any, cutoff: i
 
 
 @compiled
-def extend_by_side(
-    work: Record, link: Record, parent: int, beam: Any, cutoff: int, score_of: Any, new: bool
-) -> None:
+def extend_by_side(work: Record, link: Record, parent: int, beam: Any, cutoff: int, score_of: Any, new: bool) -> None:
     """Offer every two-input gate that reads a pool member or, if `new`, a new gate of two pool members."""
     on, off = link.on, link.off
     for a in range(work.count):
@@ -119,9 +115,7 @@ def attach(
 
 
 @compiled
-def build(
-    net: Record, work: Record, output: int, on: int, off: int, most: int, beams: Any, score_of: Any
-) -> bool:
+def build(net: Record, work: Record, output: int, on: int, off: int, most: int, beams: Any, score_of: Any) -> bool:
     """Make `output` 1 on `on` and 0 on `off` with at most `most` new gates, if the search finds a way.
 
     beams[k] holds the best links found below k gates. The gates that `output` reads now may be reused.
