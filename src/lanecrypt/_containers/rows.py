@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from .._devices import CPU, NOTHING, Device, Kernel, Memory, Queue, of_array, of_bytes
+from .._devices import NOTHING, Device, Kernel, Memory, Queue, of_array, of_bytes
 from .._kernels import rows as kernels
 
-_MOST_RUNS = 1 << 15
+_MOST_RUNS = 1 << 12
 
 
 @dataclass(slots=True)
@@ -122,7 +122,7 @@ class Survey:
 
     def __init__(self, queue: Queue, rows: Rows, resize: Resize = UNCHANGED, role: str = "rows") -> None:
         self.rows, self.resize = rows, resize
-        self.run = max(64 if rows.data.device else 1024, -(-rows.count // _MOST_RUNS))
+        self.run = max(1024, -(-rows.count // _MOST_RUNS))
         self.result_width: int | None = None
         """The size of every result, where the arguments alone decide it."""
         if not (rows.index_size or rows.valid.size or resize.trims.size):
@@ -182,16 +182,6 @@ def pack(queue: Queue, rows: Rows, out: Rows) -> None:
     queue.launch(_PACK.on(queue.device), rows.count, 64 * rows.count, rows, out)
 
 
-def view_rows(views: Memory, buffers: list[Memory], valid: Memory = NOTHING) -> Rows:
-    """Arrow's string views on the host, without a copy of their text."""
-    count = views.size // 16
-    listed = np.array([buffer.arguments for buffer in buffers or [NOTHING]], np.uint64)
-    starts, ends = (of_array(np.empty(count, np.uint64)) for _ in range(2))
-    with CPU.queue() as queue:
-        queue.launch(_VIEW_BOUNDS.on(CPU), count, 16 * count, views, valid, of_array(listed), starts, ends)
-    return Rows.scattered(starts, ends, (views, buffers), valid)
-
-
 def sample(queue: Queue, messages: list[bytes]) -> Rows:
     """A few messages as local rows, for known-answer checks."""
     offsets = np.cumsum([0, *map(len, messages)], dtype=np.int64)
@@ -227,16 +217,5 @@ def _check_pack(device: Device) -> bool:
         return queue.read(out) == text[:19] + text[31:50]
 
 
-def _check_views(device: Device) -> bool:
-    text = bytes(range(32))
-    views = np.array([3, 0x636261, 0, 0, 20, 0, 0, 5], np.uint32)
-    with device.queue() as queue:
-        return [queue.read(row) for row in view_rows(of_array(views), [of_bytes(text)]).each(queue)] == [
-            b"abc",
-            text[5:25],
-        ]
-
-
 _SURVEY, _LAY_OUT = Kernel(kernels.survey, _check_offsets), Kernel(kernels.lay_out, _check_offsets)
 _LONGEST_FIRST, _PACK = Kernel(kernels.longest_first, _check_order), Kernel(kernels.pack, _check_pack)
-_VIEW_BOUNDS = Kernel(kernels.view_bounds, _check_views)

@@ -36,8 +36,10 @@ class Source(ABC):
     library: Library = NUMPY
     memory: Memory = NOTHING
     """The caller's memory that holds the rows, where it is in one piece. It tells their device and stream."""
-    takes_out = False
-    """Whether the result is an array, and so can be written to `out=`."""
+
+    def expect_out(self) -> None:
+        """Get ready to write the result to `out=`, which only an array can be."""
+        raise ValueError("out= is for rows that are an array or a Ragged; a list or a column gives a new one")
 
     def cuts(self) -> Sequence[int]:
         """Rising positions from 0 to `count`. A call takes the rows between two neighbours as one batch."""
@@ -55,7 +57,8 @@ class Source(ABC):
 class ArrayResults(Source):
     """A source of one batch, whose results are an array or a Ragged."""
 
-    takes_out = True
+    def expect_out(self) -> None:
+        pass
 
     def collect(self, queue: Queue, results: Iterable[Packed], text: bool) -> Any:
         (result,), finish = results, self.library.finish

@@ -41,6 +41,8 @@ def describe(value: object, role: str = "data") -> Tensor:
 @cache
 def _reader(kind: type) -> Callable[[Any, str], Tensor]:
     ancestors = {(each.__module__.partition(".")[0], each.__name__) for each in kind.__mro__}
+    if kind is Tensor:  # The benchmark keeps data on devices that have no array library.
+        return lambda value, role: value
     if issubclass(kind, str):
         return _text
     if issubclass(kind, np.ndarray | np.generic) and not issubclass(kind, bytes):

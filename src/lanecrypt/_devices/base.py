@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol, Self
 
-from .._ir import KEYS_SIZE, Program, Target
+from .._ir import Program, Target
 from . import threads
 from .memory import Memory, new_bytes, new_memory, of_bytes
 
@@ -35,27 +35,30 @@ class Compiled:
         self.threads, self.team, self.shared_size = program.threads, program.team, program.shared_size
         self.layout = struct.Struct(f"<{len(program.parameters)}Q")
         self.pointers = [i for i, kind in enumerate(program.parameters) if kind == "pointer"]
-        self.keys = program.parameters.index("keys") if "keys" in program.parameters else None
+        self.keys = program.parameters.index("keys") if program.keys_size else 0
+        self.keys_size = program.keys_size
         self.unit = program.unit
-        self.block_size = self.layout.size + (KEYS_SIZE if self.keys else 0)
+        self.block_size = self.layout.size + self.keys_size
 
     def share(self, items: int) -> int:
         """How many items each group of a GPU takes. Threads that work alone take them by whole warps."""
         share = max(self.threads // self.team, -(-items // self.most_groups))
         return share + -share % 32 if self.team == 1 else share
 
-    def pack(self, block: Memory, values: list[int]) -> None:
+    def pack(self, block: ctypes.Array[Any], values: list[int]) -> None:
         """Lay out the structure that a GPU kernel takes by value."""
-        self.layout.pack_into(block.view(), 0, *values)
+        self.layout.pack_into(block, 0, *values)
         if self.keys:
             address, size = values[self.keys : self.keys + 2]
-            ctypes.memmove(block.address + self.layout.size, address, min(size, KEYS_SIZE))
+            ctypes.memmove(ctypes.addressof(block) + self.layout.size, address, min(size, self.keys_size))
 
 
 def flatten(items: int, share: int, arguments: tuple[int | Argument, ...]) -> list[int]:
     values = [items, share]
     for argument in arguments:
-        if isinstance(argument, int):
+        if type(argument) is Memory:
+            values += argument.address, argument.size
+        elif isinstance(argument, int):
             values.append(argument)
         else:
             values += argument.arguments
@@ -109,9 +112,8 @@ class Device(ABC):
     def queue(self, *memories: Memory) -> Queue:
         """A queue for one call, whose work comes after the caller's own on these memories."""
         queue = self.new_queue()
-        if self.space is not None:
-            streams = [memory.stream for memory in memories if memory.device is self.space]
-            queue.stream = max(streams[0], 0) if streams else 0
+        if self.space is not None and (streams := [each.stream for each in memories if each.device is self.space]):
+            queue.stream = max(streams[0], 0)
             queue.other_streams = {*streams} - {queue.stream}
         for observe in OBSERVERS:
             observe(queue)
@@ -139,11 +141,13 @@ class Queue(ABC):
 
     def __exit__(self, *error: object) -> None:
         try:
-            self._drop_staging()
-            self.release()
+            if self._staging:
+                self._drop_staging()
+            if self._scratch:
+                self.release()
         finally:
             for memory in self._host_scratch:
-                threads.fill(memory)
+                ctypes.memset(memory.address, 0, memory.size)
 
     @abstractmethod
     def launch(self, kernel: Compiled, amount: int, work: int, *arguments: int | Argument) -> None:
@@ -231,9 +235,10 @@ class Queue(ABC):
     def stage(self, size: int, produce: Callable[[Memory], object]) -> Memory:
         """At most a PIECE that `produce` writes on the host, on this device until the next call of `stage`."""
         if self._staging is None or self._staging[0].size < size:
+            room = max(size, min(2 * self._staging[0].size, PIECE)) if self._staging else size
             self._drop_staging()
-            host = self.host_scratch(size)
-            self._staging = host, host if self.owns(host) else self.allocate(size)
+            host = self.host_scratch(room)
+            self._staging = host, host if self.owns(host) else self.allocate(room)
         host, local = (each[:size] for each in self._staging)
         produce(host)
         if not self.owns(host):

@@ -116,7 +116,8 @@ class CudaDevice(Device):
             check(queue.cu.cuMemFree(memory.address))
 
 
-_ParameterBlock = ctypes.c_uint64 * 160
+_BLOCK_SIZE = 1280
+_ParameterBlock = ctypes.c_uint64 * (_BLOCK_SIZE // 8)
 
 
 class CudaQueue(Queue):
@@ -157,13 +158,14 @@ class CudaQueue(Queue):
         if not items:
             return
         share, block = kernel.share(items), _ParameterBlock()
-        address = ctypes.addressof(block)
-        block[0] = address + 8  # The driver takes a list of pointers to the arguments, and we have one.
-        kernel.pack(Memory(address + 8, ctypes.sizeof(block) - 8), flatten(items, share, arguments))
-        shape = -(-items // share), 1, 1, kernel.threads, 1, 1
-        reply = self.cu.cuLaunchKernel(kernel.handle, *shape, kernel.shared_size, self.stream, address, 0)
+        kernel.pack(block, flatten(items, share, arguments))
+        address = block[-1] = ctypes.addressof(block)  # The driver takes a list of pointers to the arguments.
+        groups, listed = -(-items // share), address + _BLOCK_SIZE - 8
+        reply = self.cu.cuLaunchKernel(
+            kernel.handle, groups, 1, 1, kernel.threads, 1, 1, kernel.shared_size, self.stream, listed, 0
+        )
         if kernel.keys:
-            ctypes.memset(address, 0, ctypes.sizeof(block))
+            ctypes.memset(address, 0, _BLOCK_SIZE)
         check(reply)
 
     def allocate(self, size: int) -> Memory:

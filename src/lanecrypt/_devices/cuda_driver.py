@@ -16,12 +16,16 @@ _FORKED = (
     '"spawn" method, or pass device="cpu"'
 )
 _OUT_OF_MEMORY, _NOT_INITIALIZED = 2, 3
-_first_process: int | None = None
+_forked = False
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = True
 
 
 @cache
 def _bindings() -> Any:
-    global _first_process
     try:
         ctypes.CDLL(_LIBRARY)
     except OSError:
@@ -31,26 +35,26 @@ def _bindings() -> Any:
     except ImportError:
         raise DeviceError(f"CUDA support is not installed; {_INSTALL}") from None
     check(driver.cuInit(0))
-    _first_process = os.getpid()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_note_fork)
     return driver
 
 
 def driver() -> Any:
     """The cuda.bindings.driver module, initialised."""
-    bindings = _bindings()
-    if _first_process != os.getpid():
+    if _forked:
         raise DeviceError(_FORKED)
-    return bindings
+    return _bindings()
 
 
 def check(reply: tuple[Any, ...]) -> Any:
     """The value in a driver call's reply."""
     status = reply[0]
+    if not status:
+        return reply[-1]
     if status == _OUT_OF_MEMORY:
         raise DeviceError('the GPU is out of memory; free some, or pass device="cpu"')
-    if status:
-        raise DeviceError(_FORKED if status == _NOT_INITIALIZED else f"the CUDA driver reported {status.name}")
-    return reply[-1]
+    raise DeviceError(_FORKED if status == _NOT_INITIALIZED else f"the CUDA driver reported {status.name}")
 
 
 def ordinal_in_use() -> int | None:
@@ -60,7 +64,7 @@ def ordinal_in_use() -> int | None:
     except (OSError, AttributeError):
         return None
     count, flags, active = ctypes.c_int(), ctypes.c_uint(), ctypes.c_int()
-    if _first_process not in (None, os.getpid()) or library.cuDeviceGetCount(ctypes.byref(count)):
+    if _forked or library.cuDeviceGetCount(ctypes.byref(count)):
         return None
     for ordinal in range(count.value):
         if not library.cuDevicePrimaryCtxGetState(ordinal, ctypes.byref(flags), ctypes.byref(active)) and active:

@@ -5,6 +5,7 @@ An OpenCL buffer has no address, so each gets a number, and an address here is t
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import os
 import threading
@@ -18,10 +19,9 @@ from typing import Any
 from .._errors import DeviceError
 from .._ir import Program, Target
 from .._ir.c import OPENCL, print_c
-from . import threads
 from .base import Argument, Compiled, Device, Queue, flatten
 from .cpu import CPU
-from .memory import Memory, new_memory, with_cleanup
+from .memory import Memory, with_cleanup
 
 _OFFSET_BITS = 40
 _NO_PLATFORM = "no OpenCL device was found; install your GPU's OpenCL driver, or PoCL to run on the CPU"
@@ -146,18 +146,18 @@ class OpenClQueue(Queue):
         items = -(-amount // kernel.unit)
         if not items:
             return
-        share, block = kernel.share(items), new_memory(kernel.block_size)
+        share, block = kernel.share(items), ctypes.create_string_buffer(kernel.block_size)
         values, buffers = flatten(items, share, arguments), []
         for index in kernel.pointers:
             buffer, values[index] = self.device.locate(values[index] if values[index + 1] else 0)
             buffers.append(buffer)
         kernel.pack(block, values)
         with _reporting() as cl, self.device.launching:
-            for index, value in enumerate([block.view(), *buffers]):
+            for index, value in enumerate([memoryview(block), *buffers]):
                 kernel.handle.set_arg(index, value)
             size = -(-items // share) * kernel.threads
             cl.enqueue_nd_range_kernel(self.device.commands, kernel.handle, (size,), (kernel.threads,))
-        threads.fill(block)
+        ctypes.memset(block, 0, kernel.block_size)
 
     def allocate(self, size: int) -> Memory:
         return self.device.allocate(size)

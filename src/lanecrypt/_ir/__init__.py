@@ -2,7 +2,7 @@
 
 from .control import Variable, Variables, barrier, group_of, items, loop, otherwise, thread, together, when
 from .memory import Keys, Pointer, Public, memory_at, parameter, private, shared, table
-from .program import KEYS_SIZE, Program, Target, current
+from .program import Program, Target, current
 from .trace import KernelFunction, trace
 from .words import (
     W32,
@@ -27,7 +27,7 @@ from .words import (
 )
 
 __all__ = [
-    "KEYS_SIZE", "W32", "W64", "KernelFunction", "Keys", "Pointer", "Program", "Public", "Ring", "Target",
+    "W32", "W64", "KernelFunction", "Keys", "Pointer", "Program", "Public", "Ring", "Target",
     "Value", "Variable", "Variables", "Word", "barrier", "byteswap", "constant", "current", "gate",
     "group_of", "intrinsic", "items", "join", "loop", "maximum", "memory_at", "minimum", "opaque",
     "otherwise", "parameter", "pick_bytes", "private", "reveal", "select", "shared", "shuffle", "table",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from .program import KEYS_SIZE, Node, Program, walk
+from .program import Node, Program, walk
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ _INFIX = {
     "add": "+", "sum": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^",
     "eq": "==", "ne": "!=", "lt": "<", "le": "<=",
 }  # fmt: skip
+X = int(__import__("os").environ.get("X", 0))
 _SHIFTS = {"shl": "<<", "shr": ">>"}
 
 
@@ -86,7 +87,7 @@ class _Printer:
         # NVIDIA's logic unit also adds, while its multiplier idles. Where rotations and logic keep the first
         # busy, a primitive's additions go to the second as a * 1 + b. MD5 has too many additions to gain.
         ops = Counter(node.op for node in walk(program.body) if node.bits == 32)
-        self.add_by_multiplying = self.ptx and ops["sum"] <= 2 * ops["rotl"]
+        self.add_by_multiplying = not X & 2 and self.ptx and ops["sum"] <= 2 * ops["rotl"]
 
     def source(self) -> str:
         program, dialect = self.program, self.dialect
@@ -97,8 +98,8 @@ class _Printer:
                 more += dialect.pointer_argument.format(index=index)
             else:
                 fields.append(f"u64 a{index};")
-        if "keys" in program.parameters:
-            fields.append(f"u32 keys[{KEYS_SIZE // 4}];")
+        if program.keys_size:
+            fields.append(f"u32 keys[{program.keys_size // 4}];")
         if program.shared_size:
             self.lines.append(dialect.shared.format(count=program.shared_size // 16))
         self.lines.append(f"const u32 one = {dialect.one};")
@@ -187,7 +188,7 @@ class _Printer:
 
     def lane(self, node: Node, *x: str) -> str | tuple[str, ...]:
         op, bits = node.op, node.bits
-        if op == "sum" and bits == 32 and self.add_by_multiplying:
+        if op == "sum" and bits == 32 and self.add_by_multiplying and (node.args[1].op != "constant" or X & 1):
             return "mad.lo.u32 %0, %1, %2, %3", x[0], "one", x[1]
         if op in _INFIX:  # C would promote narrow operands to a signed int, which may overflow.
             return f"{'(u32)' if bits in (8, 16) else ''}{x[0]} {_INFIX[op]} {x[1]}"

@@ -52,13 +52,16 @@ class Variable:
 
     @property
     def value(self) -> Word:
+        if self._set_in is current().scope:
+            return self._latest
         return Word("get", (self._slot,), self._slot.bits, self._slot.lanes)
 
     @value.setter
     def value(self, new: Value) -> None:
         new = word(new, self._slot.bits)
         assert new.bits == self._slot.bits
-        Node("set", (self._slot, new.repeat(self._slot.lanes // new.lanes)))
+        self._latest, self._set_in = new.repeat(self._slot.lanes // new.lanes), current().scope
+        Node("set", (self._slot, self._latest))
 
 
 class Variables:

@@ -101,6 +101,12 @@ class Keys(Pointer):
         base, size = parameter("keys", "secret"), parameter("scalar")
         return cls(base, size, size)
 
+    def load(self, at: Value, bits: int = 32, lanes: int = 1) -> Word:
+        """A GPU is given the bytes up to the last that a constant offset reads, or up to the end of a slice."""
+        end = self.size if isinstance(self.size, int) else at + bits * lanes // 8 if isinstance(at, int) else 0
+        current().keys_size = max(current().keys_size, self.displacement + end)
+        return super().load(at, bits, lanes)
+
 
 def shared(size: int, secrecy: Secrecy = "secret") -> Pointer:
     """Memory that the threads of a group have in common."""

@@ -7,9 +7,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-KEYS_SIZE = 576
-"""The most bytes that a kernel takes by value. OpenCL promises 1,024 for all arguments together."""
-
 ParameterKind = Literal["scalar", "pointer", "keys"]
 
 
@@ -69,6 +66,8 @@ class Program:
     unit: int = 1
     """How much of a launch's rows or bytes one work item covers."""
     shared_size: int = 0
+    keys_size: int = 0
+    """How many bytes of Keys it reads. OpenCL promises only 1,024 for all arguments together."""
     resident: bool = False
     """Whether a group has tables to fill, so that it should stay and take many items."""
     narrow: bool = False

@@ -34,6 +34,8 @@ from .._ir import (
     word,
 )
 
+_PREFETCH_DISTANCE = int(__import__("os").environ.get("PF", 2048))
+
 
 def zeros(size: int) -> Word:
     return constant([0] * (size // 4))
@@ -219,12 +221,17 @@ class Tile:
         inside = (at < data.size) & (at - self.start + self.size <= data.size)
         return inside & ((data.address(at) & 15) == 0) if self.gpu else inside
 
-    def load(self, data: Pointer, at: Word) -> list[Word]:
-        """`at` is the tile's offset plus `start`."""
+    def _prefetch(self, data: Pointer, at: Word) -> None:
+        for line in range(0, min(self.held, 512), 64):
+            data.slice(at, 0).prefetch(line + _PREFETCH_DISTANCE)
+
+    def load(self, data: Pointer, at: Word, whole: bool = False) -> list[Word]:
+        """`at` is the tile's offset plus `start`. `whole` promises that plain loads will do."""
         if self.held == 16:
             return [read(data, at, 16)]
+        self._prefetch(data, at)
 
-        def vectors(source: Pointer, stride: int) -> list[Word]:
+        def get(source: Pointer, stride: int) -> list[Word]:
             return [source.load(i * stride, 32, self.register // 4) for i in range(self.registers)]
 
         def piecemeal() -> list[Word]:
@@ -232,25 +239,27 @@ class Tile:
             for i in loop(0, self.held, 16):
                 piece = at + i.to(64) * self.warp
                 stage.store(i, read(data.slice(minimum(piece, data.size), available(data, piece, 16)), 0, 16))
-            return vectors(stage, self.register)
+            return get(stage, self.register)
 
-        like = [zeros(self.register)] * self.registers
-        return either(
-            self._plain(data, at),
-            lambda: vectors(data.slice(at, 0), self.warp * self.register),
-            piecemeal,
-            like,
-        )
+        plain, like = True if whole else self._plain(data, at), [zeros(self.register)] * self.registers
+        return either(plain, lambda: get(data.slice(at, 0), self.warp * self.register), piecemeal, like)
 
-    def store(self, data: Pointer, at: Word, vectors: list[Word]) -> None:
+    def store(self, data: Pointer, at: Word, vectors: list[Word], whole: bool = False) -> None:
         if self.held == 16:
             return write(data, at, vectors[0])
-        with when(self._plain(data, at)):
+        self._prefetch(data, at)
+
+        def put(sink: Pointer, stride: int) -> list[Word]:
             for i, vector in enumerate(vectors):
-                data.slice(at, 0).store(i * self.warp * self.register, vector)
-        with otherwise():
+                sink.store(i * stride, vector)
+            return []
+
+        def piecemeal() -> list[Word]:
             stage = private(self.held)
-            for i, vector in enumerate(vectors):
-                stage.store(i * self.register, vector)
-            for offset in loop(0, self.held, 16):
-                write(data, at + offset.to(64) * self.warp, stage.load(offset, 32, 4))
+            put(stage, self.register)
+            for i in loop(0, self.held, 16):
+                write(data, at + i.to(64) * self.warp, stage.load(i, 32, 4))
+            return []
+
+        plain = True if whole else self._plain(data, at)
+        either(plain, lambda: put(data.slice(at, 0), self.warp * self.register), piecemeal, [])

@@ -75,9 +75,9 @@ def blake3_tiles(
 ) -> None:  # fmt: skip
     """A chaining value for each tile of each row.
 
-    Rows have `per_row` tiles each, unless `firsts` gives the number of each row's first, for a binary
-    search of `search_steps` steps. They hold message bytes from chunk `counter` on if `leaves`, and otherwise chaining values. If they are `whole` messages,
-    a row of one tile gives its digest, which higher levels then pass up unchanged.
+    Rows have `per_row` tiles each, unless `firsts` gives the number of each row's first, for a binary search of
+    `search_steps` steps. They hold message bytes from chunk `counter` on if `leaves`, and otherwise chaining
+    values. If they are `whole` messages, a row of one tile gives its digest, which higher levels pass up unchanged.
     """
     tree = _Tree(target, keys, mode)
     lanes, width = tree.lanes, tree.lanes.width

@@ -50,7 +50,7 @@ class Des:
         places, masks = table(bits), shared(4 * len(bits))
         for i in together(len(bits)):
             place = places.load(4 * i)
-            masks.store(4 * i, -(keys.load(place >> 5 << 2) >> place & 1))
+            masks.store(4 * i, -(keys.slice(0, self.key_size).load(place >> 5 << 2) >> place & 1))
         barrier()
         return lambda at: masks.load(at).repeat(self.lanes)
 

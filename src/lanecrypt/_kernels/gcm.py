@@ -38,7 +38,7 @@ from . import aes, ghash
 from . import keys as layout
 from .access import Tile, available, either, read, write, zero_past, zeros
 from .aes import aes_core
-from .ghash import Field, WarpTables, block_of, element, field_for, power, twist
+from .ghash import Field, WarpTables, block_of, element, field_for, hash_key, power, twist
 
 TAG_SIZE, NONCE_SIZE = 16, 12
 
@@ -94,14 +94,14 @@ def gcm_chunks(
     target: Target, key_size: int, decrypt: bool, public_count: bool, /,
     source: Pointer, sink: Pointer, chunks: Chunks, sums: Pointer, keys: Keys,
 ) -> None:  # fmt: skip
-    """A warp takes a chunk, and each thread leaves Horner's sum of its blocks. A CPU leaves the finished sum.
+    """A warp takes a chunk, and each thread leaves the hash of its share of the blocks.
 
     The count of a 12-byte IV starts at 1. Any other is a hash under the key, and must not steer a branch.
     """
     tabled = target.gpu and target.shared_size >= aes.TABLE_SIZE + ghash.TABLE_SIZE
     group_of(1024 if tabled else 512, team=32)
     core = aes_core(target, key_size, False, target.shared_size - tabled * ghash.TABLE_SIZE)
-    core.registers = min(core.registers, 16 * layout.POWER_COUNT // core.register)
+    core.registers = min(core.registers, 256 // core.register)
     field, tile = field_for(target), Tile(target, core.register, core.registers)
     tables = WarpTables(keys) if tabled else None
     for chunk in items():
@@ -112,22 +112,30 @@ def gcm_chunks(
         keystream = core.keystream(core.shared_keys(keys), nonce, 15 if public_count else None)
         skipped = select(chunks.gap != 0, 0, (chunks.first + chunk) * (chunks.size >> 4)).to(32)
         count = skipped + (2 if public_count else byteswap(nonce[3]) + 1)
-        for at in loop(word(tile.start, 64), length, tile.size):
-            blocks = tile.load(given, at)
+
+        def step(at: Word, present: Value) -> None:
+            blocks = tile.load(given, at, whole=isinstance(present, int))
             # GCM counts in the low 32 bits only (section 6.2), so this carry is dropped on purpose.
             result = [x ^ y for x, y in zip(blocks, keystream(count + (at >> 4).to(32)), strict=True)]
-            tile.store(made, at, result)
-            sealed, present = blocks if decrypt else result, minimum(length - at, tile.held).to(32)
-            sealed = either(present == tile.held, lambda: sealed, lambda: _cut(sealed, present), sealed)
-            if not target.gpu:
-                total.value = _absorb(field, keys, total.value, sealed, present)
-            elif tables:
-                total.value = tables.multiply(total.value) ^ element(sealed[0])
+            tile.store(made, at, result, whole=isinstance(present, int))
+            raw = blocks if decrypt else result
+            sealed = either(present == tile.held, lambda: raw, lambda: _cut(raw, present), raw)
+            if target.gpu:
+                moved = tables.multiply(total.value) if tables else field.multiply(total.value, power(keys, 32))
+                total.value = moved ^ element(sealed[0])
             else:
-                total.value = field.multiply(total.value, keys.load(layout.WARP_POWER, 64, 2)) ^ element(sealed[0])
-        # The sums are stored so that the thread with the last block comes last.
-        slot = (thread().to(64) - (length + 15) // 16) % target.warp
-        sums.store(16 * (chunk * target.warp + slot), total.value)
+                total.value = _absorb(field, keys, total.value, sealed, present)
+
+        # A CPU's whole tiles get a loop with no branch in it, so that AES and GHASH overlap.
+        whole = word(0, 64) if target.gpu else length & -tile.size
+        for at in () if target.gpu else loop(0, whole, tile.size):
+            step(at, tile.held)
+        for at in loop(whole + tile.start, length, tile.size):
+            step(at, minimum(length - at, tile.held).to(32))
+        lane = thread().to(64) % target.warp
+        if target.gpu:  # Horner's rule has stopped at each thread's last block, which is this far from the end.
+            total.value = field.multiply(total.value, power(keys, ((length + 15) // 16 - 1 - lane) % 32 + 1))
+        sums.store(16 * (chunk * target.warp + lane), total.value)
 
 
 def gcm_tags(
@@ -138,16 +146,14 @@ def gcm_tags(
     group_of(128)
     core, field = None if result == "sum" else aes_core(target, key_size, False), field_for(target)
     for chunk in items():
-        total = Variable(constant([0, 0], 64) if target.gpu else sums.load(16 * chunk, 64, 2))
-        if target.gpu:
-            for slot in loop(chunk * target.warp, (chunk + 1) * target.warp):
-                total.value = field.multiply(total.value ^ sums.load(16 * slot, 64, 2), power(keys, 1))
+        shares = sums.slice(16 * target.warp * chunk, 16 * target.warp)
+        total = reduce(Word.__xor__, [shares.load(16 * lane, 64, 2) for lane in range(target.warp)])
         if core is None:
-            sealed.store(16 * chunk, total.value)
+            sealed.store(16 * chunk, total)
             continue
         length = chunks.length(chunk)
         (mask,) = core.apply([chunks.nonce(chunk, keys)], core.shared_keys(keys))
-        tag = block_of(field.multiply(total.value ^ lengths(0, length), power(keys, 1))) ^ mask
+        tag = block_of(field.multiply(total ^ lengths(0, length), hash_key(keys))) ^ mask
         place = sealed.slice(chunk * (chunks.size + TAG_SIZE) + length, TAG_SIZE)
         if result == "write":
             write(place, 0, tag)
@@ -178,15 +184,15 @@ def gcm_finish(
     core, field = aes_core(target, key_size, False), field_for(target)
     total, step, step_blocks = (
         Variable(_hash_bytes(target, keys, associated)),
-        Variable(power(keys, 1)),
+        Variable(hash_key(keys)),
         Variable(word(0, 64)),
     )
     for chunk in loop(0, word(sums.size) // 16):
         blocks = (chunks.length(chunk) + 15) // 16
         with when(blocks != step_blocks.value):
-            step.value, step_blocks.value = _raise(field, power(keys, 1), blocks), blocks
+            step.value, step_blocks.value = _raise(field, hash_key(keys), blocks), blocks
         total.value = field.multiply(total.value, step.value) ^ sums.load(16 * chunk, 64, 2)
-    closed = field.multiply(total.value ^ lengths(associated.size, chunks.total), power(keys, 1))
+    closed = field.multiply(total.value ^ lengths(associated.size, chunks.total), hash_key(keys))
     tag.store(0, block_of(closed) ^ core.apply([keys.load(layout.IV, 32, 4)], core.shared_keys(keys))[0])
 
 
@@ -219,11 +225,11 @@ def prepare_aes(
     if purpose != "gcm":
         return
     field, h = field_for(target), twist(element(core.apply([zeros(16)], schedule)[0]))
-    running = Variable(h)
-    for exponent in loop(1, layout.POWER_COUNT + 1):
-        keys.store(layout.POWERS_END - 16 * exponent, running.value)
-        running.value = field.multiply(running.value, h)
-    keys.store(layout.WARP_POWER, field.multiply(power(keys, 16), power(keys, 16)))
+    keys.store(layout.H, h)
+    end = layout.POWERS + 16 * layout.POWER_COUNT
+    keys.store(end - 16, h)
+    for known in 1, 2, 4, 8, 16:
+        keys.store(end - 32 * known, field.multiply(power(keys, known, known), power(keys, known).repeat(known)))
     with when(iv.size == NONCE_SIZE):
         keys.store(layout.IV + NONCE_SIZE, byteswap(word(1)))
     with otherwise():

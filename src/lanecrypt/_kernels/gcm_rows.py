@@ -29,7 +29,7 @@ from .._ir import (
 from .access import Reader, available, read, write, zero_past, zeros
 from .aes import aes_core
 from .gcm import NONCE_SIZE, TAG_SIZE, differs, lengths
-from .ghash import Field, block_of, element, field_for, power, twist
+from .ghash import Field, block_of, element, field_for, hash_key, twist
 from .rows import Order, Rows
 
 
@@ -83,7 +83,7 @@ def gcm_rows(
             schedule = core.own_keys(Reader(key_rows.locate(indices)).read(0, 32))
             h = twist(element(core.apply([zeros(16 * width)], schedule)[0]))
         else:
-            schedule, h = core.shared_keys(keys), power(keys, 1).repeat(width)
+            schedule, h = core.shared_keys(keys), hash_key(keys).repeat(width)
 
         first_blocks = Reader(nonces).read(0, 16)
         start = _first_counter(_Hash(field, h), nonces, first_blocks)

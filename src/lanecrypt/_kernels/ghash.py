@@ -39,7 +39,11 @@ def block_of(elements: Word) -> Word:
 
 def power(keys: Keys, exponent: Value, count: int = 1) -> Word:
     """H^exponent and the next lower powers, `count` in all."""
-    return keys.load(layout.POWERS_END - 16 * exponent, 64, 2 * count)
+    return keys.slice(layout.POWERS, 16 * layout.POWER_COUNT).load(16 * (layout.POWER_COUNT - exponent), 64, 2 * count)
+
+
+def hash_key(keys: Keys) -> Word:
+    return keys.load(layout.H, 64, 2)
 
 
 def _halves(elements: Word) -> list[Word]:
@@ -126,7 +130,7 @@ class WarpTables:
         self.tables = shared(TABLE_SIZE, "banked")
         for i in together(256 * 16):
             factor = select(constant(range(4)) == (i & 15) >> 2, i >> 4 << 8 * (i & 3), 0)
-            self.tables.store(16 * i, Field().multiply(factor.view(64), keys.load(layout.WARP_POWER, 64, 2)))
+            self.tables.store(16 * i, Field().multiply(factor.view(64), power(keys, 32)))
         barrier()
         lane = thread() & 7
         self.swapped = lane >= 4

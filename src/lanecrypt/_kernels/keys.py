@@ -4,10 +4,9 @@ ROUND_KEYS = 0
 """AES's round keys in the order of use, or the bytes of a DES key."""
 IV = 240
 """The IV, or the counter block."""
-WARP_POWER = 256
-"""H^32, by which each thread of a warp steps through its share of a message."""
-POWER_COUNT = 16
-POWERS_END = 272 + 16 * POWER_COUNT
-"""H^k lies 16k bytes before this."""
+H = 256
+POWER_COUNT = 32
+POWERS = 272
+"""H^32 down to H^1."""
 SIZE = 1024
-"""A CPU reads a whole vector of powers from any of them, and ignores those past the end."""
+"""A CPU reads 16 powers at a time from any of them, and ignores those past the end."""

@@ -25,8 +25,13 @@ class Lanes:
         """One value for each message, in that message's lanes."""
         if all(isinstance(value, int) for value in values) and len(set(values)) == 1:
             return values[0]
-        vector = join([word(value, self.bits).to(self.bits) for value in values])
-        return shuffle([vector], [lane for lane in range(self.width) for _ in range(self.span)])
+        return self.fit(join([word(value, self.bits).to(self.bits) for value in values]))
+
+    def fit(self, values: Value) -> Value:
+        """The same, for values that are in one vector already."""
+        if isinstance(values, int):
+            return values
+        return shuffle([values.to(self.bits)], [lane for lane in range(values.lanes) for _ in range(self.span)])
 
     def positions(self, vector: int) -> Value:
         """For each lane of the vector with this number, which word of its message it holds."""

@@ -18,6 +18,7 @@ from .._ir import (
     current,
     group_of,
     items,
+    join,
     loop,
     maximum,
     minimum,
@@ -66,7 +67,11 @@ class Core:
         return [constant(values[i * span : i * span + span] * width, self.lanes.bits) for i in range(self.vectors)]
 
     def compress(self, state: Sequence[Word], block: Sequence[Word]) -> list[Word]:
-        return [word(x) for x in (self.instructions or self.algorithm.compress)(state, block)]
+        if self.instructions:
+            return self.instructions(state, block)
+        # As ints, the initial state and the padding fold into the round constants.
+        folded = ([x.detail[0] if x.op == "constant" and x.lanes == 1 else x for x in each] for each in (state, block))
+        return [word(x, self.lanes.bits) for x in self.algorithm.compress(*folded)]
 
     def spell(self, state: Sequence[Word]) -> list[Word]:
         """Each message's state as bytes."""
@@ -77,17 +82,14 @@ class Padding:
     """Merkle-Damgard padding (FIPS 180-4, section 5.1) for messages of `sizes` bytes that follow `before` bytes."""
 
     def __init__(self, core: Core, sizes: Sequence[Value], before: Value = 0) -> None:
-        self.core, block, spread = core, core.algorithm.block_size, core.lanes.spread
-        whole = [size // block for size in sizes]
-        last = [(size + block // 8) // block for size in sizes]
-        self.unpadded, self.blocks = reduce(minimum, whole), reduce(maximum, last) + 1
-        self.whole, self.last, self.rest = (
-            spread(whole),
-            spread(last),
-            spread([size % block for size in sizes]),
-        )
-        bits = [8 * (size + before) for size in sizes]
-        self.length = [0 if core.lanes.bits == 64 else spread([n >> 32 for n in bits]), spread(bits)]
+        self.core, block, lanes = core, core.algorithm.block_size, core.lanes
+        self.unpadded = reduce(minimum, sizes) // block
+        self.blocks = (reduce(maximum, sizes) + block // 8) // block + 1
+        size = sizes[0] if len(sizes) == 1 else join(sizes, 64)
+        bits = 8 * (size + before)
+        self.whole, self.rest = lanes.fit(size // block), lanes.fit(size % block)
+        self.last = lanes.fit((size + block // 8) // block)
+        self.length = [0 if lanes.bits == 64 else lanes.fit(bits >> 32), lanes.fit(bits)]
 
     def number(self, index: Value) -> Value:
         return index if isinstance(index, int) else index.to(self.core.lanes.bits)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Self
 
 from .._ir import (
@@ -19,6 +21,7 @@ from .._ir import (
     current,
     group_of,
     items,
+    join,
     loop,
     maximum,
     minimum,
@@ -34,7 +37,11 @@ from .._ir import (
 from .access import either, read, write
 
 NO_ROW = 2**64 - 1
-SURVEY_FIELDS = 6
+_FIELDS: tuple[tuple[int, Callable[[Word, Word], Word]], ...] = (
+    (0, operator.add), (0, operator.add), (NO_ROW, minimum), (0, maximum), (0, operator.or_), (NO_ROW, minimum),
+)  # fmt: skip
+"""How each field of a survey starts, and how it takes in a row."""
+SURVEY_FIELDS = len(_FIELDS)
 _PAGE = 4096
 
 
@@ -138,29 +145,37 @@ def survey(target: Target, /, rows: Rows, resize: Resize, run: Word, out: Public
     The fields are the bytes in the rows and in their results, the least and the greatest size, the OR of the
     sizes, and the first row that runs backwards or out of the data.
     """
-    group_of(64)
+    threads = group_of(128, team=128)
+    partial = shared(8 * SURVEY_FIELDS * threads, "public")
     for item in items():
-        fields = Variables([word(value, 64) for value in (0, 0, NO_ROW, 0, 0, NO_ROW)])
-        for i in loop(item * run, minimum(item * run + run, rows.count)):
-            ((start, end),), (present,) = rows.bounds([i]), rows.present([i])
+        first, fields = item * run, Variables([word(start, 64) for start, _ in _FIELDS])
+
+        def include(values: Sequence[Word]) -> None:
+            fields.values = [merge(a, b) for (_, merge), a, b in zip(_FIELDS, fields.values, values, strict=True)]
+
+        for i in together(minimum(run, rows.count - first)):
+            ((start, end),), (present,) = rows.bounds([first + i]), rows.present([first + i])
             size, unsound = select(present, end - start, 0), (end < start) | (end > rows.data.size)
-            total, result, least, greatest, bits, first_bad = fields.values
-            fields.values = [
-                total + size,
-                result + resize.size(i, size, present),
-                select(present, minimum(least, size), least),
-                maximum(greatest, size),
-                bits | size,
-                select(unsound, minimum(first_bad, i), first_bad),
-            ]
-        for field, value in enumerate(fields.values):
-            out.store(8 * (SURVEY_FIELDS * item + field), value)
+            result = resize.size(first + i, size, present)
+            include([size, result, select(present, size, NO_ROW), size, size, select(unsound, first + i, NO_ROW)])
+        partial.store(8 * SURVEY_FIELDS * thread(), join(fields.values))
+        barrier()
+        with when(thread() == 0):
+            for other in loop(1, threads):
+                include(partial.load(8 * SURVEY_FIELDS * other, 64, SURVEY_FIELDS).split())
+            out.store(8 * SURVEY_FIELDS * item, join(fields.values))
+        barrier()
 
 
 def lay_out(
     target: Target, /, rows: Rows, resize: Resize, run: Word, firsts: Public, index_size: Word, out: Public
 ) -> None:
-    """Write the count + 1 offsets of the results, given the offset at which each run begins."""
+    """Write the count + 1 offsets of the results, given the offset at which each run begins.
+
+    A group goes through its run in steps. Each thread adds up a few rows, and learns what those before it have.
+    """
+    threads = group_of(32, team=32)
+    few, totals = 8 if target.gpu else 1, shared(8 * threads, "public")
 
     def put(i: Value, offset: Word) -> None:
         with when(index_size == 4):
@@ -168,15 +183,24 @@ def lay_out(
         with otherwise():
             out.store(8 * i, offset)
 
-    group_of(64)
     for item in items():
-        offset = Variable(firsts.load(8 * item, 64))
-        with when(item == 0):
+        offset, stop = Variable(firsts.load(8 * item, 64)), minimum(item * run + run, rows.count)
+        with when((item == 0) & (thread() == 0)):
             put(0, offset.value)
-        for i in loop(item * run, minimum(item * run + run, rows.count)):
-            ((start, end),), (present,) = rows.bounds([i]), rows.present([i])
-            offset.value += resize.size(i, end - start, present)
-            put(i + 1, offset.value)
+        for first in loop(item * run, stop, few * threads):
+            mine = [first + thread().to(64) * few + i for i in range(few)]
+            inside = [minimum(i, stop - 1) for i in mine]
+            each = zip(mine, inside, rows.bounds(inside), rows.present(inside), strict=True)
+            ends = [*accumulate(resize.size(j, end - start, real & (i < stop)) for i, j, (start, end), real in each)]
+            totals.store(8 * thread(), ends[-1])
+            barrier()
+            others = totals.load(0, 64, threads).split()
+            before = sum((select(thread() > t, total, 0) for t, total in enumerate(others)), offset.value)
+            barrier()
+            for i, end in zip(mine, ends, strict=True):
+                with when(i < stop):
+                    put(i + 1, before + end)
+            offset.value = sum(others, offset.value)
 
 
 def longest_first(target: Target, /, rows: Rows, out: Public) -> None:

@@ -102,9 +102,10 @@ def _bring(queue: Queue, survey: Survey, with_data: bool) -> Rows:
 
 
 def output_for(source: Source, out: object) -> Output | None:
-    if out is not None and not source.takes_out:
-        raise ValueError("out= is for rows that are an array or a Ragged; a list or a column gives a new one")
-    return None if out is None else Output(out, source.library)
+    if out is None:
+        return None
+    source.expect_out()
+    return Output(out, source.library)
 
 
 def results_for(

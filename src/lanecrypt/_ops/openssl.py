@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._devices import Device, Memory
+from .._devices import CPU, Device, Memory
 from .._kernels.aes import has_instructions
 from .algorithms import Cipher
 
 _STEP = 1 << 24
 """Some versions of cryptography take less than 2 GiB in a call."""
+_STEP_IN_PLACE = 1 << 18
 
 
 def takes_over(device: Device, cipher: Cipher, decrypt: bool) -> bool:
@@ -31,11 +32,16 @@ def start(cipher: Cipher, key: Any, iv: bytes, decrypt: bool) -> Any:
 
 
 def feed(context: Any, source: Memory, sink: Memory) -> None:
-    """`update_into` wants spare room after its output, so the last 32 bytes or so go through `update`."""
+    """`update_into` wants separate memory, with room to spare, so the last 32 bytes or so go through `update`."""
     body = max(source.size - 16, 0) // 16 * 16
-    for at in range(0, body, _STEP):
-        context.update_into(source[at : min(at + _STEP, body)].view(), sink[at : at + _STEP + 16].view())
-    sink[body:].view()[:] = context.update(source[body:].view())
+    spare = CPU.keep(_STEP_IN_PLACE) if body and source.overlaps(sink) else None
+    step = spare.size if spare else _STEP
+    for at in range(0, body, step):
+        given = source[at : min(at + step, body)].view()
+        if spare:
+            spare.view()[: len(given)] = given
+        context.update_into(spare.view()[: len(given)] if spare else given, sink[at : at + step + 16].view())
+    sink[body:].view()[:] = context.update(bytes(source[body:].view()))
 
 
 def reference(cipher: Cipher, key: bytes, iv: bytes, message: bytes, aad: bytes = b"") -> bytes:

@@ -19,9 +19,8 @@ def prepare(queue: Queue, cipher: Cipher, key: Memory, iv: Memory = NOTHING, dec
         set_iv(keys, iv.view())
         return keys
     purpose = "gcm" if cipher.mode == "gcm" else "decrypt" if decrypt and cipher.mode != "ctr" else "encrypt"
-    host = queue.device.host
-    with queue.at(keys) as near:
-        near.launch(_PREPARE.on(host, cipher.key_size, purpose), 1, 0, key, iv, keys)
+    host = queue if queue.device.space is None else queue.device.host.queue()
+    host.launch(_PREPARE.on(host.device, cipher.key_size, purpose), 1, 0, key, iv, keys)
     return keys
 
 
@@ -42,7 +41,7 @@ def _check(device: Device, key_size: int, purpose: str) -> bool:
     last = aes.expand_key(words(key), lambda x: sum(aes.sbox()[x >> at & 255] << at for at in range(0, 32, 8)))[-4:]  # type: ignore[index]
     at = 0 if purpose == "decrypt" else 4 * key_size + 96
     h = ghash.twist(words(openssl.reference(ecb, key, b"", bytes(16))[::-1], 8))
-    square = words(block[layout.POWERS_END - 32 : layout.POWERS_END - 16], 8)
+    square = words(block[layout.POWERS + 16 * (layout.POWER_COUNT - 2) :][:16], 8)
     return words(block[at : at + 16]) == last and (purpose != "gcm" or square == ghash.dot(h, h))
 
 
