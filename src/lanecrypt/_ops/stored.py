@@ -16,7 +16,7 @@ from .spans import crossing, cut, piece_size
 
 
 class PlainFile:
-    _failure = Error
+    _failure: type[Error] = Error
 
     def __init__(self, file: BinaryIO) -> None:
         self._descriptor = file.fileno()

@@ -1,0 +1,92 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lanecrypt as lc
+from lanecrypt._cli import main
+from references import seal
+from tensor_samples import (
+    KEY,
+    assert_fingerprints,
+    awkward,
+    contents,
+    mapping_digest,
+    safetensors_file,
+    tensor_digest,
+    use_small_pieces,
+)
+
+TENSORS = {name: np.array(each, each.dtype.name, order="C") for name, each in awkward().items()}
+DIGEST = mapping_digest({name: tensor_digest(*contents(each)) for name, each in TENSORS.items()})
+UNLOCK = "--key-file", "key", "--context", "v1"
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    plain = pytest.importorskip("safetensors.numpy").save(TENSORS, {"does not": "count"})
+    monkeypatch.chdir(tmp_path)
+    Path("plain").write_bytes(plain)
+    Path("sealed").write_bytes(seal(plain, KEY, b"v1"))
+    Path("key").write_text(KEY.hex())
+
+
+@pytest.fixture
+def run(capsys):
+    return lambda *arguments: (main(["fingerprint", *arguments]), *capsys.readouterr())
+
+
+@pytest.mark.parametrize("small_pieces", [False, True])
+def test_plain_and_encrypted_files_agree(run, device_name, small_pieces, monkeypatch):
+    if small_pieces:
+        use_small_pieces(monkeypatch)
+    assert run(*UNLOCK, "--device", device_name, "plain", "sealed") == (0, f"{DIGEST}  plain\n{DIGEST}  sealed\n", "")
+
+
+def test_json(run):
+    status, out, _ = run("--json", "plain", "plain")
+    first, second = out.splitlines()
+    assert (status, first) == (0, second)
+    assert_fingerprints(lc.Fingerprint.from_json(first), TENSORS)
+
+
+def test_a_line_for_each_tensor(run):
+    lines = run("--tensors", "plain")[1].splitlines()
+    assert len(lines) == 1 + len(TENSORS)
+    assert lines[0] == f"{DIGEST}  plain"
+    assert f"{tensor_digest(*contents(TENSORS['odd']))}  plain:odd" in lines
+
+
+@pytest.mark.parametrize("header", [{}, {"w": {"dtype": "F4", "shape": [2, 3], "data_offsets": [0, 3]}}])
+def test_no_tensors_and_packed_ones(run, header):
+    Path("plain").write_bytes(safetensors_file(header, b"abc" * len(header)))
+    Path("sealed").write_bytes(seal(Path("plain").read_bytes(), KEY, b"v1"))
+    digest = mapping_digest({name: tensor_digest("F4", (2, 3), b"abc") for name in header})
+    assert run(*UNLOCK, "plain", "sealed") == (0, f"{digest}  plain\n{digest}  sealed\n", "")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent"], "absent: No such file"),
+        (["."], ".: Is a directory"),
+        (["sealed"], "sealed: this is not a plain safetensors file"),
+        (["--key-file", "key", "sealed"], "sealed: the key or the context is wrong"),
+        ([*UNLOCK, "damaged"], "damaged: a chunk failed its check"),
+        (["cut"], "cut: the safetensors header describes"),
+    ],
+)
+def test_a_bad_file_is_reported_and_the_rest_are_done(run, arguments, message):
+    damaged = bytearray(Path("sealed").read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    Path("damaged").write_bytes(damaged)
+    Path("cut").write_bytes(Path("plain").read_bytes()[:-1])
+    status, out, err = run(*arguments, "plain")
+    assert (status, out, err.count("\n")) == (1, f"{DIGEST}  plain\n", 1)
+    assert err.startswith(f"lanecrypt: {message}")
+
+
+@pytest.mark.parametrize("arguments", [[], ["--context", "v1", "plain"], ["--device", "cuda:999", "plain", "plain"]])
+def test_bad_options_give_one_line(run, arguments):
+    status, out, err = run(*arguments)
+    assert (status, out, err.count("\n")) == (1, "", 1)
