@@ -98,6 +98,12 @@ def test_lists_as_windows_saves_them(run, files, encoding):
     assert run("sum -c --strict", stdin=text.encode(encoding)) == (0, "a: OK\ncaf\xe9: OK\n".encode(), b"")
 
 
+@pytest.mark.parametrize(("text", "hint"), [(f"{A}  a \n", b"white space"), (f"{A}  a\r{B}  b\r", b"CR alone")])
+def test_stray_white_space_is_named(run, files, text, hint):
+    result = run("sum -c", stdin=text.encode())
+    assert result.status == 1 and hint in result.err
+
+
 def test_a_bad_list_does_not_stop_the_next(run, files):
     Path("good").write_text(f"{A}  a\n")
     Path("long").write_text(f"{B}  b\n" + "#" * MIB)

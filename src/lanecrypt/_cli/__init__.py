@@ -15,12 +15,14 @@ from .. import Error, __version__
 from .bench import bench
 from .ciphers import decrypt, encrypt, keygen, raw
 from .common import explain, warn
+from .fingerprint import fingerprint
+from .machine import devices, selftest
 from .sums import sum_files
 from .table import table
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.command("sum")(sum_files)
-for command in keygen, encrypt, decrypt, table, bench:
+for command in keygen, encrypt, decrypt, table, fingerprint, bench, devices, selftest:
     app.command()(command)
 app.add_typer(raw, name="raw")
 

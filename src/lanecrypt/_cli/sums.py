@@ -146,7 +146,7 @@ class _Checker:
         if isinstance(outcome, FileNotFoundError) and self.ignore_missing:
             return "skipped"
         if isinstance(outcome, OSError):
-            warn(f"{os.fsdecode(entry.name)}: {outcome.strerror}")
+            warn(f"{os.fsdecode(entry.name)}: {outcome.strerror}{_stray_white_space(entry.name)}")
             reason = f"({outcome.strerror} (os error {outcome.errno}))" if self.like_b3sum else "open or read"
             self._report(entry.name, f"FAILED {reason}")
             return "unreadable"
@@ -175,3 +175,10 @@ class _Checker:
                 warn(f"{name}: no file was verified")
         malformed = counts["malformed"] and (self.strict or self.like_b3sum)
         return bool(counts["verified"]) and not (malformed or counts["unreadable"] or counts["different"])
+
+
+def _stray_white_space(name: bytes) -> str:
+    """A hint at what an editor may have added to a name. It cannot be dropped, since names may hold it."""
+    if b"\r" in name:
+        return " (lines must end in LF or CRLF, not in CR alone)"
+    return " (the white space around this name is part of it)" if name != name.strip() else ""
