@@ -110,6 +110,7 @@ def test_every_way_of_saving_gives_the_same_bytes(table, blocks, saving):
         ("From,shop\nid,email\n1,secret\n", "", ["--skip-rows 1"]),
         ("Title\nMore\nid,email\n1,secret\n", "--skip-rows 1", ["--skip-rows 2"]),
         ("Sorted by,email\nemail,id\nsecret,1\n", "", ["--skip-rows 0 or --skip-rows 1"]),
+        ("email\nemail;id\nsecret;1\n", "", ["--skip-rows 0 or --skip-rows 1"]),
         ("id,email\n1,secret\n", "--skip-rows 9", ["--skip-rows 9", "end of the file"]),
         ("name,email,id\nA,a,1\nSmith, J,secret,2\n", "", ["line 3", "4 cell", "has 3"]),
         ('id,name,email\r\n1,"a\r\nb",c\r\n\r\n2,secret\r\n', "", ["line 5", "2 cell"]),

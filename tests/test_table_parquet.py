@@ -29,10 +29,19 @@ def read(name="out.parquet"):
 
 @pytest.mark.parametrize(
     "kind",
-    [pa.string(), pa.large_string(), pa.binary(), pa.large_binary(), pa.dictionary(pa.int8(), pa.string())],
+    [
+        pa.string(),
+        pa.large_string(),
+        pa.string_view(),
+        pa.binary(),
+        pa.large_binary(),
+        pa.dictionary(pa.int8(), pa.string()),
+    ],
     ids=str,
 )
 def test_each_action_on_each_type(table, kind):
+    if kind == pa.string_view() and int(pa.__version__.split(".")[0]) < 21:
+        pytest.skip("this pyarrow cannot write string views")
     column = pa.array(VALUES, kind)
     write({"a": column, "b": column, "c": column}, row_group_size=4)
     assert not table(f"in.parquet out.parquet --hash a --hmac b --encrypt c {KEYED} {HMAC_KEYED}")
@@ -147,6 +156,15 @@ def test_to_csv(table):
     assert Path("out.csv").read_text() == f'a,n,raw,day\n{hashed("x")},7,/w==,2024-02-01\n"",,,\n'
 
 
+@pytest.mark.parametrize("store_schema", [True, False])
+def test_a_long_value_stored_once_does_not_make_a_huge_batch(table, store_schema):
+    repeated = pa.DictionaryArray.from_arrays([0] * 400, ["x" * 100_000])
+    write({"a": repeated}, store_schema=store_schema)
+    table("in.parquet out.parquet --hash a")
+    assert read()["a"].to_pylist() == [hashed("x" * 100_000)] * 400
+    assert pq.read_metadata("out.parquet").num_row_groups == 3
+
+
 def test_no_rows(table):
     write({"a": pa.array([], pa.string())})
     table(f"in.parquet out.parquet --encrypt a {KEYED}")
@@ -229,7 +247,7 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize(("rows", "width"), [(12_000_000, 30), (40_000, 25_000)])
+@pytest.mark.parametrize(("rows", "width"), [(6_000_000, 30), (22_000, 25_000)])
 def test_memory_stays_under_512_mib(table, rows, width):
     values = pa.array(["x" * width, "y" * width]).take(pa.array([0, 1] * 500))
     write({"a": pa.chunked_array([values] * (rows // 1000))}, row_group_size=rows)

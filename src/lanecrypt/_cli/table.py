@@ -61,10 +61,8 @@ def table(
     from .table_plan import Plan, actions_for
 
     actions = actions_for({"hash": hashed, "hmac": keyed, "encrypt": encrypted, "decrypt": decrypted})
-    plan, options = (
-        Plan(actions, algorithm, key_file, hmac_key_file, binary, device),
-        CsvOptions(delimiter, encoding, skip_rows),
-    )
+    plan = Plan(actions, algorithm, key_file, hmac_key_file, binary, device)
+    options = CsvOptions(delimiter, encoding, skip_rows)
     if source.is_dir() or scheduler is not None:
         convert_dataset(source, target, plan, options, scheduler)
     else:

@@ -7,14 +7,14 @@ import pyarrow.compute as pc
 
 from .. import AuthenticationError, decrypt_rows, digest_rows, encrypt_rows
 from .._formats import base64_columns
-from .._formats.csv_tables import is_binary
-from .._formats.parquet_tables import TEXT_TYPES, metadata_after
-from .table_plan import Keys, Plan, value_type
+from .._formats.arrow_types import BINARY_TYPES, TEXT_TYPES, is_binary, plain, value_type
+from .._formats.parquet_tables import metadata_after
+from .table_plan import Keys, Plan
 
 _FIELD_ID = b"PARQUET:field_id"
 _PLAINTEXT_TYPE = b"lanecrypt.plaintext_type"
 """The key under which an encrypted column's metadata holds the type that decryption restores."""
-_RESTORED = {str(kind).encode(): kind for kind in (*TEXT_TYPES, pa.binary(), pa.large_binary(), pa.binary_view())}
+_RESTORED = {str(kind).encode(): kind for kind in (*TEXT_TYPES, *BINARY_TYPES)}
 
 
 class Converter:
@@ -28,7 +28,7 @@ class Converter:
 
     def convert(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = [
-            self._column(column, field).cast(field.type) if field.name in self._plan.actions else column
+            self._column(plain(column), field).cast(field.type) if field.name in self._plan.actions else column
             for column, field in zip(batch.columns, self.schema, strict=True)
         ]
         self._rows_done += batch.num_rows
@@ -39,18 +39,14 @@ class Converter:
         old, kind, action = field.metadata or {}, pa.string(), self._plan.actions[field.name]
         metadata = {_FIELD_ID: old[_FIELD_ID]} if _FIELD_ID in old else {}
         if action == "encrypt":
-            kind, plain = pa.binary(), str(value_type(field)).encode()
-            metadata[_PLAINTEXT_TYPE] = plain if plain in _RESTORED else b"binary"
+            kind, original = pa.binary(), str(value_type(field)).encode()
+            metadata[_PLAINTEXT_TYPE] = original if original in _RESTORED else b"binary"
         elif action == "decrypt":
             kind = pa.binary() if self._plan.binary else _RESTORED.get(old.get(_PLAINTEXT_TYPE, b""), kind)
         return pa.field(field.name, kind, field.nullable, metadata or None)
 
     def _column(self, column: pa.Array, field: pa.Field) -> pa.Array:
         plan, keys = self._plan, self._keys
-        if pa.types.is_dictionary(column.type):
-            column = column.dictionary_decode()
-        elif pa.types.is_null(column.type):
-            column = column.cast(pa.string())
         match plan.actions[field.name]:
             case "hash":
                 return digest_rows(column, plan.algorithm, hex=True, device=plan.device)
@@ -64,11 +60,11 @@ class Converter:
     def _decrypt(self, column: pa.Array, field: pa.Field) -> pa.Array:
         key, device = self._keys.cipher, self._plan.device
         sealed = column if is_binary(column.type) else base64_columns.decode(column)
-        plain = decrypt_rows(sealed, key, errors="null", text=not is_binary(field.type), device=device)
-        if plain.null_count == column.null_count:
-            return plain
+        opened = decrypt_rows(sealed, key, errors="null", text=not is_binary(field.type), device=device)
+        if opened.null_count == column.null_count:
+            return opened
         # Each kind of failure has become a null, so the first new null is the first row that failed in any way.
-        index = pc.index(pc.and_(column.is_valid(), plain.is_null()), True).as_py()
+        index = pc.index(pc.and_(column.is_valid(), opened.is_null()), True).as_py()
         place = f"row {self._rows_done + index + 1} of column {field.name!r}"
         if not sealed[index].is_valid:
             raise ValueError(f"{place} is not base64, so it is not ciphertext")

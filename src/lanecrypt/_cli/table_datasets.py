@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -107,11 +107,9 @@ def _on_cluster(
 ) -> Drafts:
     from distributed import Client, KilledWorker, as_completed
 
-    # Dask would log a traceback beside the one line that this command prints.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     key_file, hmac_key_file = (path and path.absolute() for path in (plan.key_file, plan.hmac_key_file))
     plan, salt, tags = replace(plan, key_file=key_file, hmac_key_file=hmac_key_file), os.urandom(32), set()
-    with Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
+    with _no_logging(), Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
         if not client.nthreads():
             warn(f"waiting for a worker to join {address}")
         paths = [file.absolute() for file in rows]
@@ -129,3 +127,13 @@ def _on_cluster(
                 raise Error("the workers' key files hold different keys, so no one key would fit the output")
             advance(rows[files[future]])
             yield files[future], draft
+
+
+@contextmanager
+def _no_logging() -> Iterator[None]:
+    """Dask would log tracebacks beside the one line that this command prints."""
+    logging.disable()
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -11,10 +11,10 @@ from typing import Literal
 import pyarrow as pa
 
 from .. import digest_rows
+from .._formats.arrow_types import TEXT_TYPES, is_binary, value_type
 from .._formats.column_names import lookalikes, no_such_column
-from .._formats.csv_tables import is_binary
 from .._formats.key_files import read_key_file
-from .._formats.parquet_tables import TEXT_TYPES, index_copies
+from .._formats.parquet_tables import index_copies
 
 Action = Literal["hash", "hmac", "encrypt", "decrypt"]
 
@@ -104,9 +104,3 @@ class Plan:
 
     def _uses(self, *actions: Action) -> bool:
         return any(action in actions for action in self.actions.values())
-
-
-def value_type(column: pa.Field) -> pa.DataType:
-    """The type of a column's values, however they are stored. A column of nothing but nulls counts as text."""
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    return pa.string() if pa.types.is_null(kind) else kind

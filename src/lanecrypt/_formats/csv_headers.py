@@ -54,7 +54,7 @@ def find_header(text: str, line: int, wanted: Collection[str], delimiters: str, 
             f"pass --skip-rows {header.first_line - 1} to leave those out"
         )
     for rival in () if settled else candidates:
-        if rival.delimiter == header.delimiter and _places(rival, wanted) != _places(header, wanted):
+        if rival.first_line > header.first_line and _shape(rival, wanted) != _shape(header, wanted):
             raise ValueError(
                 f"either line {header.first_line} or line {rival.first_line} could be the header; "
                 f"pass --skip-rows {header.first_line - 1} or --skip-rows {rival.first_line - 1}"
@@ -62,8 +62,8 @@ def find_header(text: str, line: int, wanted: Collection[str], delimiters: str, 
     return header, bool(above)
 
 
-def _places(row: Row, names: Collection[str]) -> list[int]:
-    return [row.cells.index(name) for name in names]
+def _shape(row: Row, names: Collection[str]) -> tuple[int, list[int]]:
+    return len(row.cells), [row.cells.index(name) for name in names]
 
 
 def _rows(text: str, line: int, delimiter: str) -> Iterator[Row]:

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from . import base64_columns
+from .arrow_types import is_binary, plain
 from .csv_headers import DELIMITERS, find_header, parse_delimiter
 from .csv_text import LONGEST_ROW, Window
 
@@ -147,13 +148,8 @@ class CsvWriter:
         return pc.if_else(pc.match_substring_regex(cells, f"[{special}]"), _quoted(cells), cells)
 
 
-def is_binary(kind: pa.DataType) -> bool:
-    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind)
-
-
 def _as_text(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = plain(column)
     if isinstance(column, pa.ExtensionArray):
         raise pa.ArrowNotImplementedError
     return base64_columns.encode(column) if is_binary(column.type) else column.cast(pa.large_string())

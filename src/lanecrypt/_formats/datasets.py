@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -44,6 +44,9 @@ def workspace(target: Path) -> Iterator[Path]:
         shutil.copymode(target.parent, folder)
         yield folder
     finally:
+        # Under another name, the folder can gain no file from a worker that is still running.
+        with suppress(OSError):
+            folder = folder.rename(folder.with_suffix(".removed"))
         shutil.rmtree(folder, ignore_errors=True)
 
 

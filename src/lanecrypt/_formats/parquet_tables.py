@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
+from .arrow_types import TEXT_TYPES, plain
+
 BATCH_ROWS = 1 << 17
 _BATCH_BYTES = 16 << 20
 _CODECS = {"UNCOMPRESSED": "none", "GZIP": "gzip", "BROTLI": "brotli", "ZSTD": "zstd", "LZ4": "lz4"}
@@ -53,8 +54,7 @@ class ParquetReader:
         stored = self._file.metadata.row_group(group)
         row_size = stored.total_byte_size // max(stored.num_rows, 1)
         if (sample := next(self._file.iter_batches(16, [group]), None)) is not None:
-            plain = (column.indices if pa.types.is_dictionary(column.type) else column for column in sample.columns)
-            row_size = max(row_size, sum(column.nbytes for column in plain) // max(sample.num_rows, 1))
+            row_size = max(row_size, sum(plain(column).nbytes for column in sample.columns) // max(sample.num_rows, 1))
         return int(min(BATCH_ROWS, _BATCH_BYTES // max(row_size, 1) + 1))
 
 

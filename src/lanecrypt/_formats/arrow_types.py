@@ -1,0 +1,25 @@
+"""Arrow's several ways to store text and bytes."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+
+TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
+BINARY_TYPES = pa.binary(), pa.large_binary(), pa.binary_view()
+
+
+def is_binary(kind: pa.DataType) -> bool:
+    return kind in BINARY_TYPES or pa.types.is_fixed_size_binary(kind)
+
+
+def value_type(column: pa.Field) -> pa.DataType:
+    """The type of a column's values, however they are stored. A column of nothing but nulls counts as text."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return pa.string() if pa.types.is_null(kind) else kind
+
+
+def plain(column: pa.Array) -> pa.Array:
+    """The column as an array of its `value_type`."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    return column.cast(pa.string()) if pa.types.is_null(column.type) else column
