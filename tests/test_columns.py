@@ -86,7 +86,7 @@ def of_polars(dtype):
 
 
 def nan_strings(storage):
-    return lambda: pandas().StringDtype(storage, na_value=np.nan)
+    return lambda: pytest.importorskip("pandas", minversion="2.3").StringDtype(storage, na_value=np.nan)
 
 
 BINARY = {
@@ -163,7 +163,7 @@ def test_columns_with_little_in_them(make, items):
 
 @every(KINDS)
 def test_encryption_with_a_column_of_aad(make):
-    aads = [text and text[::-1] for text in TEXTS]
+    aads = [text and text.upper() for text in TEXTS]
     made = lc.encrypt_rows(make(TEXTS), KEY, aad=make(aads))
     assert opened(listed(made), aads) == encoded(TEXTS)
     assert listed(lc.decrypt_rows(made, KEY, aad=aads, text=True)) == TEXTS
@@ -328,12 +328,16 @@ def test_pandas_keeps_index_and_name():
     column = pd.Series(["a", None, "c"], index=pd.Index([7, 7, 2], name="id"), name="email")
     made = lc.encrypt_rows(column, KEY)
     assert made.dtype == pd.ArrowDtype(pa.large_binary())
-    pd.testing.assert_series_equal(lc.decrypt_rows(made, KEY, text=True).astype(object), column.astype(object))
-    for dtype in pd.StringDtype("pyarrow"), nan_strings("pyarrow")(), pd.ArrowDtype(pa.large_string()):
-        assert lc.digest_rows(column.astype(dtype), "md5", hex=True).dtype == dtype
+    pd.testing.assert_series_equal(lc.decrypt_rows(made, KEY, text=True).astype("string"), column.astype("string"))
     index = lc.digest_rows(pd.Index(["a"], name="email"), "sha256", hex=True)
     assert isinstance(index, pd.Index) and index.name == "email"
     assert list(lc.digest_rows(pd.Categorical(["a"]), "sha256", hex=True)) == sha256_hex(["a"])
+
+
+@pytest.mark.parametrize("kind", ["pandas-pyarrow", "pandas-pyarrow-nan"])
+def test_pandas_keeps_its_string_dtype(kind):
+    column = KINDS[kind](["a", None])
+    assert lc.digest_rows(column, "md5", hex=True).dtype == column.dtype
 
 
 def test_pandas_objects_of_mixed_kinds():

@@ -23,12 +23,12 @@ def _series(array: Any) -> Any:
 class PolarsSource(Source):
     def __init__(self, series: Any, role: str) -> None:
         # The base type's name leaves out an Enum's categories, which are data.
-        pl, kind = sys.modules["polars"], series.dtype.base_type()
+        pa, pl, kind = pyarrow(), sys.modules["polars"], series.dtype.base_type()
         coded = kind in (pl.Categorical, pl.Enum)
         check_kind(True if coded else {pl.String: True, pl.Binary: False, pl.Null: False}.get(kind), kind, role)
         self.series, self.count = series, len(series)
         # Exporting categories numbers them afresh, which takes memory, so it is done a batch at a time.
-        self.chunks = None if coded else Chunks(pyarrow().chunked_array(series))
+        self.chunks = None if coded else Chunks(pa.chunked_array(series))
 
     def cuts(self) -> Sequence[int]:
         return self.chunks.cuts() if self.chunks else even_cuts(self.count)
@@ -36,7 +36,8 @@ class PolarsSource(Source):
     def batch(self, queue: Queue, start: int, stop: int) -> Rows:
         if self.chunks:
             return self.chunks.rows(start, stop)
-        return Chunks(pyarrow().chunked_array(self.series.slice(start, stop - start).rechunk())).all()
+        part = self.series.slice(start, stop - start)
+        return Chunks(part.to_arrow(compat_level=sys.modules["polars"].CompatLevel.newest())).all()
 
     def collect(self, queue: Queue, results: Iterable[Packed], text: bool) -> Any:
         # A view's offset has 31 bits. Past that, Polars cuts the data into several buffers itself.

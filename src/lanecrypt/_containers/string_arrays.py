@@ -25,8 +25,6 @@ from .tensors import describe
 class _Strings(ArrayResults):
     """Batches bound the memory that reading takes. Their results are joined into one array or Ragged."""
 
-    takes_out = False
-
     def __init__(self, array: NDArray[Any], role: str) -> None:
         self.array, self.role, self.count = array, role, len(array)
         self.nullable = not isinstance(getattr(array.dtype, "na_object", ""), str)
