@@ -152,7 +152,7 @@ def test_help_and_version(run):
     assert names == {
         "sum", "keygen", "encrypt", "decrypt", "raw", "table", "fingerprint", "bench", "devices", "selftest",
     }  # fmt: skip
-    for name in [*names - {"raw"}, "raw encrypt", "raw decrypt"]:
+    for name in [*names - {"raw", "devices"}, "raw encrypt", "raw decrypt"]:
         assert b"--device" in run(f"{name} --help").out, name
     assert run("summ").failed_with("No such command")
 

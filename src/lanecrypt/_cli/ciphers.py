@@ -21,7 +21,7 @@ from .._ops.streams import decrypt_stream, encrypt_stream, raw_stream
 from .common import DeviceOption, progress
 from .inputs import Input, size_of, widen_pipe
 
-Source = Annotated[str, typer.Argument(metavar="[IN]", show_default=False, help="By default, standard input.")]
+Source = Annotated[str, typer.Argument(metavar="IN", show_default=False, help="By default, standard input.")]
 Output = Annotated[
     str | None,
     typer.Option("-o", "--output", metavar="OUT", help="It appears only when complete. By default, standard output."),
@@ -37,7 +37,7 @@ CipherName = Annotated[
 Iv = Annotated[str | None, typer.Option("--iv", metavar="HEX", help="One block. Required in CBC and CTR.")]
 NoPad = Annotated[bool, typer.Option("--no-pad", help="No PKCS#7 padding in ECB and CBC.")]
 
-raw = typer.Typer(help="AES and DES with no authentication, byte for byte as `openssl enc -K -iv`.")
+raw = typer.Typer(help="AES and DES with no authentication. The bytes are those of `openssl enc -K -iv`.")
 
 
 def keygen(
@@ -47,7 +47,7 @@ def keygen(
         str | None, typer.Option(metavar="NAME", help="Has no effect: keys come from the operating system.")
     ] = None,
 ) -> None:
-    """Write a new random key, in hex, to a file that only you can read."""
+    """Write a new random key to a file. It is in hex, and only you can read it."""
     if output == "-":
         raise ValueError("keygen writes only to a file; give its name to -o")
     try:
@@ -59,7 +59,7 @@ def keygen(
 def encrypt(
     key_file: KeyFile, source: Source = "-", output: Output = None, context: Context = "", device: DeviceOption = None
 ) -> None:
-    """Encrypt and authenticate a file or a pipe, in the Cobblestone format."""
+    """Encrypt and authenticate a file or a pipe. The format is Cobblestone."""
     key = _sealing_key(key_file)
     _refuse_terminal(output)
     with _ends("encrypt", source, output, key_file) as ends:

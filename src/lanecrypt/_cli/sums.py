@@ -30,7 +30,7 @@ _TOTALS = {
 
 def sum_files(
     files: Annotated[
-        list[str] | None, typer.Argument(metavar="[FILE]...", help="With none, or for -, standard input.")
+        list[str] | None, typer.Argument(metavar="FILE", help="With none, or for -, standard input.")
     ] = None,
     algorithm: Annotated[
         str,
@@ -55,7 +55,7 @@ def sum_files(
     ignore_missing: Annotated[bool, typer.Option("--ignore-missing", help="With -c, skip absent files.")] = False,
     device: DeviceOption = None,
 ) -> None:
-    """Print or check the digests of files, as sha256sum and b3sum do."""
+    """Print or check digests, as sha256sum and b3sum do."""
     if check and (tag or zero or binary is not None):
         raise ValueError("--tag, --binary, --text and --zero shape a new list, and cannot be used with -c")
     if not check and (quiet or status or strict or verbose or ignore_missing):

@@ -11,9 +11,9 @@ from .._formats.cobblestone import CHUNK_SIZE, HEADER_SIZE, MAX_CHUNKS, SEALED_C
 from .algorithms import Cipher
 from .blocks import BlockStream
 from .gcm import Chunks
+from .openssl import BAD_PADDING
 from .placement import place
 from .pump import check_ends, pump, read_fully, write_fully
-from .raw import BAD_PADDING
 from .sealing import DAMAGED, Secret
 
 _CHUNKS_PER_THREAD, _MOST_CHUNKS = 64, 1024
