@@ -42,12 +42,7 @@ def flat(queue: Queue, tensor: Tensor) -> Memory:
         return source
     if source.device is None:
         target, kind = queue.host_scratch(source.size), f"|V{tensor.item_size}"
-        interface = {
-            **source.__array_interface__,
-            "typestr": kind,
-            "shape": tensor.shape,
-            "strides": tensor.strides,
-        }
+        interface = {**source.__array_interface__, "typestr": kind, "shape": tensor.shape, "strides": tensor.strides}
         strided = np.asarray(SimpleNamespace(__array_interface__=interface))
         np.copyto(target.array(kind).reshape(tensor.shape), strided)
         return target

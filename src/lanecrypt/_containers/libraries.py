@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import sys
 from dataclasses import dataclass
@@ -18,10 +19,9 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     """NumPy itself has no bfloat16 or float8; the ml_dtypes package adds them."""
     if name.startswith(("bfloat", "float8")):
         try:
-            import ml_dtypes
+            importlib.import_module("ml_dtypes")
         except ImportError:
             raise TypeError(f"NumPy has no {name} without ml_dtypes; pip install ml_dtypes") from None
-        return np.dtype(getattr(ml_dtypes, name))
     return np.dtype(name)
 
 
@@ -58,18 +58,17 @@ class _Buffers(Library):
 NUMPY, BUFFERS = Library(), _Buffers()
 
 
-@dataclass
 class Torch(Library):
-    device: Any
+    def __init__(self, device: Any) -> None:
+        torch = sys.modules["torch"]
+        self.device, self.index = device, device.index
+        self.gpu = None if device.type == "cpu" else cuda_device(device.index)
+        # The public current_stream() builds a Stream object, which takes longer than a small kernel.
+        raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        self.stream = raw_stream or (lambda index: torch.cuda.current_stream(index).cuda_stream)
 
     def memory(self, tensor: Any) -> Memory:
-        if self.device.type == "cpu":
-            return Memory(tensor.data_ptr(), tensor.nbytes, tensor)
-        # The public current_stream() builds a Stream object, which takes longer than a small kernel.
-        torch, index = sys.modules["torch"], tensor.get_device()
-        raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-        stream = raw(index) if raw else torch.cuda.current_stream(index).cuda_stream
-        return Memory(tensor.data_ptr(), tensor.nbytes, tensor, cuda_device(index), stream)
+        return Memory(tensor.data_ptr(), tensor.nbytes, tensor, self.gpu, self.stream(self.index) if self.gpu else 0)
 
     def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
         torch = sys.modules["torch"]
@@ -78,8 +77,8 @@ class Torch(Library):
 
     def part(self, array: Any, memory: Memory, shape: Shape) -> Any:
         uint8 = sys.modules["torch"].uint8
-        if array.dtype is uint8 and array.shape == shape:
-            return array
+        if array.dtype is uint8:
+            return array if array.shape == shape else array.as_strided(shape, (*shape[1:], 1))
         flat = array.detach().as_strided((array.numel(),), (1,))
         return flat.view(uint8)[: memory.size].view(shape)
 

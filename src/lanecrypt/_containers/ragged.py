@@ -47,7 +47,7 @@ class Ragged:
     def tolist(self) -> list[bytes | None]:
         """The rows as bytes on the host, with None for a null."""
         with CPU.queue() as queue:
-            rows = self._rows(queue)
+            rows = Survey(queue, self._rows(queue), role="the Ragged").rows
             data, (starts, sizes) = queue.read(rows.data), rows.bounds(queue)
             each = zip(starts.tolist(), sizes.tolist(), rows.present(queue).tolist(), strict=True)
             return [data[start : start + size] if present else None for start, size, present in each]

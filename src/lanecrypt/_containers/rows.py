@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -70,11 +71,7 @@ class Rows:
             return replace(self, data=data, count=stop - start, valid=self.valid[span])
         indices = slice(start * self.index_size, stop * self.index_size)
         return replace(
-            self,
-            count=stop - start,
-            starts=self.starts[indices],
-            ends=self.ends[indices],
-            valid=self.valid[span],
+            self, count=stop - start, starts=self.starts[indices], ends=self.ends[indices], valid=self.valid[span]
         )
 
     def bounds(self, queue: Queue) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -83,10 +80,7 @@ class Rows:
             starts, ends = (np.frombuffer(queue.read(x), f"<i{self.index_size}") for x in (self.starts, self.ends))
             starts, sizes = starts.astype(np.int64), (ends - starts).astype(np.int64)
         else:
-            starts, sizes = (
-                np.arange(self.count, dtype=np.int64) * self.stride,
-                np.full(self.count, self.width),
-            )
+            starts, sizes = (np.arange(self.count, dtype=np.int64) * self.stride, np.full(self.count, self.width))
         return starts, sizes * self.present(queue)
 
     def present(self, queue: Queue) -> NDArray[np.bool_]:
@@ -190,24 +184,16 @@ def sample(queue: Queue, messages: list[bytes]) -> Rows:
 
 def _check_offsets(device: Device) -> bool:
     with device.queue() as queue:
-        survey, offsets = (
-            Survey(queue, sample(queue, [b"abc", b"", bytes(21)]), Resize(16, 16)),
-            queue.scratch(32),
-        )
+        survey, offsets = (Survey(queue, sample(queue, [b"abc", b"", bytes(21)]), Resize(16, 16)), queue.scratch(32))
         survey.lay_out(queue, offsets)
         sizes = survey.total, survey.shortest, survey.longest, survey.size_bits
-        return sizes == (24, 0, 21, 23) and np.frombuffer(queue.read(offsets), np.int64).tolist() == [
-            0,
-            16,
-            32,
-            64,
-        ]
+        return sizes == (24, 0, 21, 23) and queue.read(offsets) == struct.pack("<4Q", 0, 16, 32, 64)
 
 
 def _check_order(device: Device) -> bool:
     with device.queue() as queue:
         order = longest_first(queue, sample(queue, [bytes(100), b"", bytes(5000)]))
-        return np.frombuffer(queue.read(order), np.uint32).tolist() == [2, 0, 1]
+        return queue.read(order) == struct.pack("<3I", 2, 0, 1)
 
 
 def _check_pack(device: Device) -> bool:

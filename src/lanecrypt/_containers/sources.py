@@ -76,12 +76,7 @@ class ArraySource(ArrayResults):
     """A message for each index of the first axis."""
 
     def __init__(self, tensor: Tensor) -> None:
-        self.tensor, self.count, self.library, self.memory = (
-            tensor,
-            tensor.shape[0],
-            tensor.library,
-            extent(tensor),
-        )
+        self.tensor, self.count, self.library, self.memory = (tensor, tensor.shape[0], tensor.library, extent(tensor))
         self.width = tensor.item_size * math.prod(tensor.shape[1:])
 
     def batch(self, queue: Queue, start: int, stop: int) -> Rows:

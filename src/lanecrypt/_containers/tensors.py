@@ -35,7 +35,8 @@ def describe(value: object, role: str = "data") -> Tensor:
     """Raise a TypeError, which calls the value by its role, if it has no bytes or they are not its value."""
     if type(value) is bytes:
         return Tensor(of_bytes(value), (len(value),), None, 1, "uint8", BUFFERS, False)
-    return _reader(type(value))(value, role)
+    kind: type = type(value)
+    return _reader(kind)(value, role)
 
 
 @cache
@@ -62,7 +63,7 @@ def _is_padded(dtype: np.dtype[Any]) -> bool:
     if dtype.fields:
         fields = [dtype[name] for name in dtype.names or ()]
         return sum(field.itemsize for field in fields) != dtype.itemsize or any(map(_is_padded, fields))
-    return dtype.base.char in "gG" and np.finfo(np.longdouble).nmant == 63
+    return dtype.base.type in (np.longdouble, np.clongdouble) and np.finfo(np.longdouble).nmant == 63
 
 
 @cache
@@ -181,11 +182,7 @@ def _cuda_array(value: Any, role: str) -> Tensor:
     interface = value.__cuda_array_interface__
     if interface.get("mask") is not None:
         raise TypeError(f"{role} is a masked array, whose hidden values would count; fill it first")
-    dtype, shape, (address, read_only) = (
-        np.dtype(interface["typestr"]),
-        tuple(interface["shape"]),
-        interface["data"],
-    )
+    dtype, shape, (address, read_only) = (np.dtype(interface["typestr"]), tuple(interface["shape"]), interface["data"])
     device = device_holding(address) if address else cuda_device(0)
     if interface.get("stream"):
         with device.queue(Memory(0, 0, None, device, interface["stream"])) as producer:

@@ -14,6 +14,8 @@ from .base import Argument, Compiled, Device, Queue, flatten
 from .memory import Memory, new_memory, with_cleanup
 
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_uint64)
+_LONGEST_SHARE = 1 << 26
+"""Python answers Ctrl-C only between shares."""
 _SHARES_PER_THREAD = 4
 """Threads take shares as they come free, so a slow or late thread delays the call little."""
 
@@ -100,11 +102,11 @@ class CpuDevice(Device):
 class CpuQueue(Queue):
     def launch(self, kernel: Compiled, amount: int, work: int, *arguments: int | Argument) -> None:
         items = -(-amount // kernel.unit)
-        if work < 2 * threads.GRAIN or items < 2:
+        count = 1 if work < 2 * threads.GRAIN or items < 2 else threads.thread_count()
+        if count == 1 and work < 2 * _LONGEST_SHARE:
             kernel.handle(kernel.layout.pack(*flatten(items, items, arguments)), 0)
             return
-        # A share is also kept short enough for Ctrl-C to be answered soon.
-        shares = min(work // threads.GRAIN, max(_SHARES_PER_THREAD * threads.thread_count(), work >> 26))
+        shares = min(work // threads.GRAIN, max(_SHARES_PER_THREAD * count, work // _LONGEST_SHARE))
         share = -(-items // shares)
         block = kernel.layout.pack(*flatten(items, share, arguments))
         threads.in_parallel(lambda group: kernel.handle(block, group), -(-items // share))

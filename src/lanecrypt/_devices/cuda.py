@@ -188,7 +188,8 @@ class CudaQueue(Queue):
             (self.ring().upload if source.device is None else self.ring().download)(target, source, self.stream)
         else:
             check((cu.cuMemcpyHtoDAsync if source.device is None else cu.cuMemcpyDtoHAsync)(*arguments))
-            self.wait()
+            if type(source.owner) is not bytes:  # Those are never pinned, so the driver has already copied them.
+                self.wait()
 
     def stage(self, size: int, produce: Callable[[Memory], object]) -> Memory:
         if size <= _DIRECT:

@@ -42,10 +42,7 @@ class Memory:
         return self.address, self.size
 
     def overlaps(self, other: Memory) -> bool:
-        start, stop = (
-            max(self.address, other.address),
-            min(self.address + self.size, other.address + other.size),
-        )
+        start, stop = (max(self.address, other.address), min(self.address + self.size, other.address + other.size))
         return start < stop and self.device is other.device
 
     @property
@@ -76,11 +73,12 @@ _memoryview_at = _python_api(
     "PyMemoryView_FromMemory", ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int
 )
 _allocate_bytes = _python_api("PyBytes_FromStringAndSize", ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)
-_bytes_address = _python_api("PyBytes_AsString", ctypes.c_void_p, ctypes.py_object)
+_BYTES_OFFSET = _python_api("PyBytes_AsString", ctypes.c_void_p, ctypes.py_object)(b"") - id(b"")
+"""In CPython an object's id is its address, and the contents of a bytes object lie this far in."""
 
 
 def of_bytes(data: bytes) -> Memory:
-    return Memory(_bytes_address(data), len(data), data)
+    return Memory(id(data) + _BYTES_OFFSET, len(data), data)
 
 
 def of_array(array: NDArray[Any]) -> Memory:
@@ -91,7 +89,7 @@ def of_array(array: NDArray[Any]) -> Memory:
 def new_bytes(size: int) -> tuple[bytes, Memory]:
     """A bytes object, to be filled before anyone else sees it."""
     data: bytes = _allocate_bytes(None, size)
-    memory = Memory(_bytes_address(data), size, data)
+    memory = Memory(id(data) + _BYTES_OFFSET, size, data)
     if size >= 4 << 20:
         prefer_huge_pages(memory)
     return data, memory

@@ -69,7 +69,6 @@ _INFIX = {
     "add": "+", "sum": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^",
     "eq": "==", "ne": "!=", "lt": "<", "le": "<=",
 }  # fmt: skip
-X = int(__import__("os").environ.get("X", 0))
 _SHIFTS = {"shl": "<<", "shr": ">>"}
 
 
@@ -87,7 +86,7 @@ class _Printer:
         # NVIDIA's logic unit also adds, while its multiplier idles. Where rotations and logic keep the first
         # busy, a primitive's additions go to the second as a * 1 + b. MD5 has too many additions to gain.
         ops = Counter(node.op for node in walk(program.body) if node.bits == 32)
-        self.add_by_multiplying = not X & 2 and self.ptx and ops["sum"] <= 2 * ops["rotl"]
+        self.add_by_multiplying = self.ptx and ops["sum"] <= 2 * ops["rotl"]
 
     def source(self) -> str:
         program, dialect = self.program, self.dialect
@@ -188,7 +187,9 @@ class _Printer:
 
     def lane(self, node: Node, *x: str) -> str | tuple[str, ...]:
         op, bits = node.op, node.bits
-        if op == "sum" and bits == 32 and self.add_by_multiplying and (node.args[1].op != "constant" or X & 1):
+        # A constant is added plainly. As the addend of a multiply-add it would push `one` into a register, and
+        # three register operands cost all that the second unit gains.
+        if op == "sum" and bits == 32 and self.add_by_multiplying and node.args[1].op != "constant":
             return "mad.lo.u32 %0, %1, %2, %3", x[0], "one", x[1]
         if op in _INFIX:  # C would promote narrow operands to a signed int, which may overflow.
             return f"{'(u32)' if bits in (8, 16) else ''}{x[0]} {_INFIX[op]} {x[1]}"

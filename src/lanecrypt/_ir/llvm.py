@@ -170,7 +170,11 @@ class _Printer:
             return self.emit(f"{_SHIFTS[op]} {self.typed(args[0])}, {count}")
         if op == "rotl":
             x, count = self.pair(args[0]), _literal(bits, (node.detail,) * node.lanes)
-            return self.emit(self.call(kind, f"fshl.{suffix}", x, x, (kind, count)))
+            rotated = self.emit(self.call(kind, f"fshl.{suffix}", x, x, (kind, count)))
+            if node.detail % 8 or bits * node.lanes != 256 or "avx2" not in self.program.target.features:
+                return rotated
+            # This is a byte shuffle on AVX2, and left to itself LLVM copies it to both sides of the next XOR.
+            return self.emit(f'call {kind} asm "", "=x,0"({kind} {rotated})')
         if op == "byteswap" and bits > 8:
             return self.emit(self.call(kind, f"bswap.{suffix}", self.pair(args[0])))
         if op == "select":
@@ -235,10 +239,7 @@ class _Printer:
             parts = [(vector, len(node.args))]
         else:
             parts = [
-                (
-                    self.emit(f"bitcast {self.typed(x)} to <1 x i{bits}>") if x.lanes == 1 else self.name(x),
-                    x.lanes,
-                )
+                (self.emit(f"bitcast {self.typed(x)} to <1 x i{bits}>") if x.lanes == 1 else self.name(x), x.lanes)
                 for x in node.args
             ]
         result, _ = merge(parts, list(node.detail))

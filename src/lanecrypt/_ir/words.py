@@ -242,7 +242,7 @@ class Ring:
         if not words:
             return known
         total = words[0]
-        for term in [known, *words[1:]] if known else words[1:]:
+        for term in [constant(known, self.bits), *words[1:]] if known else words[1:]:
             args = alike(total, term)
             total = Word("sum", args, self.bits, args[0].lanes)
         return total

@@ -34,7 +34,7 @@ from .._ir import (
     word,
 )
 
-_PREFETCH_DISTANCE = int(__import__("os").environ.get("PF", 2048))
+_PREFETCH_DISTANCE = 2048
 
 
 def zeros(size: int) -> Word:

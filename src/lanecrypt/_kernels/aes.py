@@ -264,10 +264,7 @@ class _Tables(Aes):
                 feeds[reached][row] = None
                 first = [self._column(feed, k) for feed, k in zip(feeds, keys(1).split(), strict=True)]
                 steady = [None if column == reached else first[column] for column in range(4)]
-                kept.values = [
-                    first[reached],
-                    *[self._column(self._feeds(steady, j), keys(2)[j]) for j in range(4)],
-                ]
+                kept.values = [first[reached], *[self._column(self._feeds(steady, j), keys(2)[j]) for j in range(4)]]
             partial, *second = kept.values
             changed = self._column([start[3] if i == row else None for i in range(4)], partial)
             moving = [changed if column == reached else None for column in range(4)]

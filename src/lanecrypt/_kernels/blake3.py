@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from functools import reduce
 
@@ -15,8 +16,10 @@ from .._ir import (
     Variables,
     Word,
     barrier,
+    constant,
     group_of,
     items,
+    join,
     loop,
     maximum,
     minimum,
@@ -56,13 +59,25 @@ class _Tree:
         counter = lanes.spread(counters), lanes.spread([each >> 32 for each in counters])
         state = Variables(self.key())
         for at in loop(0, maximum(reduce(maximum, sizes), 1), BLOCK_SIZE):
-            for message in messages:
-                message.prefetch(at + 4 * BLOCK_SIZE)
             raw, length = lanes.gather(reader.read(at, BLOCK_SIZE)), minimum(size - at, BLOCK_SIZE)
             block = either(at + BLOCK_SIZE <= shortest, lambda: raw, lambda: lanes.cut(raw, length), raw)
             flags = self.mode | select(at == 0, CHUNK_START, 0) | select(size <= at + BLOCK_SIZE, CHUNK_END | root, 0)
             new = compress(state.values, block, counter, length, flags)
             state.values = lanes.update(at < maximum(size, 1), new, state.values)
+        return state.values
+
+    def neighbours(self, data: Pointer, counter: Word) -> list[Word]:
+        """The same for whole, consecutive chunks on a CPU, which need neither bounds nor an address each."""
+        lanes, state = self.lanes, Variables(self.key())
+        counters = counter + constant(range(lanes.width), 64)
+        for at in loop(0, CHUNK_SIZE, BLOCK_SIZE):
+            starts, here = range(0, lanes.width * CHUNK_SIZE, CHUNK_SIZE), data.slice(at, 0)
+            for line in range(0, lanes.width * BLOCK_SIZE, BLOCK_SIZE):
+                data.slice(at * lanes.width, 0).prefetch(lanes.width * CHUNK_SIZE + line)
+            block = lanes.gather([join([here.load(start + i, 32, 4) for i in range(0, 64, 16)]) for start in starts])
+            flags = self.mode | select(at == 0, CHUNK_START, 0) | select(at == CHUNK_SIZE - BLOCK_SIZE, CHUNK_END, 0)
+            new = compress(state.values, block, (counters.to(32), (counters >> 32).to(32)), BLOCK_SIZE, flags)
+            state.values = [word(x) for x in new]
         return state.values
 
     def parent(self, children: Sequence[Word], root: Value) -> list[Word]:
@@ -98,7 +113,13 @@ def blake3_tiles(
         size = word(data.size).to(32)
         count = Variable(select(leaves != 0, maximum((size + CHUNK_SIZE - 1) // CHUNK_SIZE, 1), size // 32))
         with when(leaves != 0):
-            for batch in together((count.value + width - 1) // width):
+            whole_batches = 0 if target.gpu else size // (width * CHUNK_SIZE)
+            for batch in () if target.gpu else loop(0, whole_batches):
+                first = (batch * width).to(64)
+                values = tree.neighbours(data.slice(first * CHUNK_SIZE, 0), counter + number * TILE_NODES + first)
+                keep(32 * width * batch, values)
+            for turn in together((count.value + width - 1) // width - whole_batches):
+                batch = turn + whole_batches
                 chunks = [minimum(batch * width + lane, count.value - 1).to(64) for lane in range(width)]
                 messages = [data.slice(chunk * CHUNK_SIZE, data.size - chunk * CHUNK_SIZE) for chunk in chunks]
                 counters = [counter + number * TILE_NODES + chunk for chunk in chunks]
@@ -117,10 +138,7 @@ def blake3_tiles(
                     paired = lanes.spread([2 * (batch * width + lane) + 1 for lane in range(width)]) < count.value
                     merged = tree.parent(children, select(count.value == 2, root, 0))
                     above = half - below.value + 32 * width * batch
-                    keep(
-                        above,
-                        [select(paired, new, left) for new, left in zip(merged, children, strict=False)],
-                    )
+                    keep(above, [select(paired, new, left) for new, left in zip(merged, children, strict=False)])
                 count.value, below.value = parents, half - below.value
         barrier()
         with when(thread() == 0):
@@ -161,7 +179,7 @@ def blake3_rows(target: Target, /, rows: Rows, order: Order, mode: Word, out: Di
             starts = [minimum(chunk.to(64) * CHUNK_SIZE, message.size) for message in messages]
             rests = [message.slice(at, message.size - at) for message, at in zip(messages, starts, strict=True)]
             value = Variables(tree.chunk(rests, [chunk.to(64)] * lanes.width, select(last == 0, ROOT, 0)))
-            ending, height = reduce(Word.__or__, [each == chunk for each in lasts]), Variable(word(0))
+            ending, height = reduce(operator.or_, [each == chunk for each in lasts]), Variable(word(0))
             for level in loop(0, select(chunk == 0, 0, TILE_LEVELS)):
                 carrying = height.value == level
                 with when(((chunk >> level & 1) == 1) & (carrying | ending)):

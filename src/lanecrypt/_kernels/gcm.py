@@ -6,6 +6,7 @@ each chunk, or into sums that `gcm_finish` joins into one tag.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -74,7 +75,7 @@ def lengths(associated: Value, text: Value) -> Word:
 
 def differs(a: Word, b: Word) -> Word:
     """The verdict on a tag, which is public."""
-    return reveal(reduce(Word.__or__, (a ^ b).split()) != 0)
+    return reveal(reduce(operator.or_, (a ^ b).split()) != 0)
 
 
 def _cut(vectors: Sequence[Word], count: Value) -> list[Word]:
@@ -147,7 +148,7 @@ def gcm_tags(
     core, field = None if result == "sum" else aes_core(target, key_size, False), field_for(target)
     for chunk in items():
         shares = sums.slice(16 * target.warp * chunk, 16 * target.warp)
-        total = reduce(Word.__xor__, [shares.load(16 * lane, 64, 2) for lane in range(target.warp)])
+        total = reduce(operator.xor, [shares.load(16 * lane, 64, 2) for lane in range(target.warp)])
         if core is None:
             sealed.store(16 * chunk, total)
             continue
@@ -171,14 +172,7 @@ def _hash_bytes(target: Target, keys: Keys, data: Pointer) -> Word:
 
 
 def gcm_finish(
-    target: Target,
-    key_size: int,
-    /,
-    associated: Pointer,
-    chunks: Chunks,
-    sums: Pointer,
-    tag: Pointer,
-    keys: Keys,
+    target: Target, key_size: int, /, associated: Pointer, chunks: Chunks, sums: Pointer, tag: Pointer, keys: Keys
 ) -> None:
     """On a CPU, the tag of one message from the sums of its chunks."""
     core, field = aes_core(target, key_size, False), field_for(target)

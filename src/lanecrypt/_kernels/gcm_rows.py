@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from functools import reduce
 
@@ -89,11 +90,7 @@ def gcm_rows(
         start = _first_counter(_Hash(field, h), nonces, first_blocks)
         ghash, sizes = _Hash(field, h), [word(text.size) for text in plain]
         ghash.absorb_all(associated)
-        reader, counter, ends = (
-            Reader(bodies if decrypt else plain),
-            Variable(byteswap(start)),
-            _per_element(sizes),
-        )
+        reader, counter, ends = (Reader(bodies if decrypt else plain), Variable(byteswap(start)), _per_element(sizes))
         (mask,) = core.apply([start], schedule)
         for at in loop(0, reduce(maximum, sizes), 16):
             counter.value += constant([0, 0, 0, 1] * width)
@@ -125,7 +122,7 @@ def _first_counter(ghash: _Hash, ivs: Sequence[Pointer], first_blocks: Sequence[
     """J0 (section 7.1)."""
     counter = Variable(join([join([block[:3], byteswap(word(1))]) for block in first_blocks]))
     sizes = [word(iv.size) for iv in ivs]
-    with when(reduce(Word.__or__, [size != NONCE_SIZE for size in sizes])):
+    with when(reduce(operator.or_, [size != NONCE_SIZE for size in sizes])):
         ghash.absorb_all(ivs)
         hashed = ghash.close([0] * len(ivs), sizes).view(64)
         counter.value = select(_per_element(sizes) == NONCE_SIZE, counter.value.view(64), hashed).view(32)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from functools import reduce
 
@@ -61,7 +62,7 @@ def twist(h: Word) -> Word:
 
 def _total(elements: Word) -> Word:
     while elements.lanes > 2:
-        elements = reduce(Word.__xor__, elements.split(elements.lanes // 2))
+        elements = reduce(operator.xor, elements.split(elements.lanes // 2))
     return elements
 
 
@@ -82,7 +83,7 @@ class Field:
 
     def inner_product(self, a: Sequence[Word], b: Sequence[Word]) -> Word:
         """The sum of all the products, as one element."""
-        return _total(reduce(Word.__xor__, map(self.multiply, a, b)))
+        return _total(reduce(operator.xor, map(self.multiply, a, b)))
 
 
 class _Instructions(Field):
@@ -145,4 +146,4 @@ class WarpTables:
             for i, four in enumerate(select(self.swapped, words.rearrange((1, 0)), words).split())
             for selector in self.selectors
         ]
-        return reduce(Word.__xor__, entries).view(64)
+        return reduce(operator.xor, entries).view(64)

@@ -118,7 +118,4 @@ def _hex(piece: Word) -> Word:
     """32 digits from 16 bytes, with no table. Adding 6 carries out of exactly the nibbles that are letters."""
     high, low = ((nibbles & 0x0F0F0F0F).view(8) for nibbles in (piece >> 4, piece))
     pairs = [shuffle([high, low], [half + i // 2 + i % 2 * 16 for i in range(16)]).view(32) for half in (0, 8)]
-    letters = [nibbles + 0x06060606 & 0x10101010 for nibbles in pairs]
-    return join(
-        [x + 0x30303030 + (flag << 1) + (flag >> 1) - (flag >> 4) for x, flag in zip(pairs, letters, strict=True)]
-    )
+    return join([x + 0x30303030 + (x + 0x06060606 >> 4 & 0x01010101) * 39 for x in pairs])

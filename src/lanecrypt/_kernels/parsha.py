@@ -69,17 +69,21 @@ def parsha_leaves(target: Target, iv_bits: int, /, entries: Entries, above: Poin
             above.store(row * entries.stride + 32 * j, result)
 
 
-def parsha_nodes(target: Target, /, entries: Entries, pairs: Word, below: Pointer, above: Pointer) -> None:
+def parsha_nodes(
+    target: Target, /, entries: Entries, pairs: Word, below: Pointer, below_stride: Word, above: Pointer
+) -> None:
     """Entry j merges entries 2j and 2j + 1 from below. From `pairs` on, it is entry 2j unchanged."""
     core = Core(SHA256, target, many=True)
     for rows, columns in entries.batches(core.lanes.width):
-        places = [(row * entries.stride, j) for row, j in zip(rows, columns, strict=True)]
-        children = core.numbers(core.lanes.gather([below.load(at + 64 * j, 32, 16) for at, j in places]))
+        places = list(zip(rows, columns, strict=True))
+        children = core.numbers(
+            core.lanes.gather([below.load(row * below_stride + 64 * j, 32, 16) for row, j in places])
+        )
         merged = _h(core, children + entries.slices(core, rows, columns, 32))
         paired = core.lanes.spread(columns) < pairs.to(32)
         results = core.spell([select(paired, new, left) for new, left in zip(merged, children, strict=False)])
-        for (at, j), result in zip(places, results, strict=True):
-            above.store(at + 32 * j, result)
+        for (row, j), result in zip(places, results, strict=True):
+            above.store(row * entries.stride + 32 * j, result)
 
 
 def parsha_finish(target: Target, /, entries: Entries, before: Word, below: Pointer, out: Digests) -> None:

@@ -109,12 +109,7 @@ def output_for(source: Source, out: object) -> Output | None:
 
 
 def results_for(
-    queue: Queue,
-    source: Source,
-    survey: Survey,
-    output: Output | None,
-    *inputs: Memory,
-    in_place: bool = False,
+    queue: Queue, source: Source, survey: Survey, output: Output | None, *inputs: Memory, in_place: bool = False
 ) -> Packed:
     """Room for the results that the survey sized, beside the rows."""
     library, rows, width = source.library, survey.rows, survey.result_width

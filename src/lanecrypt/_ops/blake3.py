@@ -64,16 +64,7 @@ class _Level(Stream):
 
     def _reduce(self, queue: Queue, data: Memory, count: int, whole: bool) -> Memory:
         values, counter = queue.scratch(32 * count), self.done * kernels.TILE_NODES
-        _tiles(
-            queue,
-            Rows.repeated(data),
-            count,
-            self.key,
-            values,
-            leaves=self.leaves,
-            counter=counter,
-            whole=whole,
-        )
+        _tiles(queue, Rows.repeated(data), count, self.key, values, leaves=self.leaves, counter=counter, whole=whole)
         self.done += count
         return values
 
@@ -85,10 +76,7 @@ class _Level(Stream):
 
     def fork(self, queue: Queue, allocate: Allocate) -> Self:
         twin = copy.copy(self)
-        twin.backlog, twin.above = (
-            self.backlog.fork(queue, allocate),
-            self.above and self.above.fork(queue, allocate),
-        )
+        twin.backlog, twin.above = (self.backlog.fork(queue, allocate), self.above and self.above.fork(queue, allocate))
         return twin
 
     def finish(self, queue: Queue) -> bytes:

@@ -15,7 +15,8 @@ from .._containers.rows import UNCHANGED, Resize, Rows, Survey
 from .._containers.sources import Packed
 from .._devices import NOTHING, Memory, Queue, of_bytes
 from .._errors import AuthenticationError
-from . import blocks, gcm, raw
+from .._kernels.gcm import NONCE_SIZE, TAG_SIZE
+from . import blocks, gcm, openssl, raw
 from .algorithms import CIPHERS, Cipher, cipher_named
 from .batches import Batch, batches, is_few_and_long, keep_nulls, output_for, results_for
 from .lazy import lazy_on_dask
@@ -70,11 +71,7 @@ class _Job:
         chain = self.cipher.mode == "cbc" and not self.decrypt
         serial = chain and source.count <= 64 and size > source.count * (256 << 10)
         chosen = place(device, source.memory, 2 * self.cipher.cost * size, 3 * size, serial=serial)
-        memories = [
-            source.memory,
-            *(each.memory for each in companions),
-            output.memory if output else NOTHING,
-        ]
+        memories = [source.memory, *(each.memory for each in companions), output.memory if output else NOTHING]
         with chosen.queue(*memories) as queue:
             self.queue = queue
             self.keys = NOTHING if key.source else prepare(queue, self.cipher, key.one, NOTHING, self.decrypt)
@@ -83,7 +80,7 @@ class _Job:
 
     def _resize(self) -> Resize:
         if self.cipher.mode == "gcm":
-            extra = self.header + gcm.TAG_SIZE
+            extra = self.header + TAG_SIZE
             return Resize(shrink=extra) if self.decrypt else Resize(extra)
         return Resize(self.cipher.block_size, self.cipher.block_size) if self.padded and not self.decrypt else UNCHANGED
 
@@ -138,7 +135,7 @@ class _Job:
         for batch in batches(self.queue, survey, companions, [Rows.even(pads, rows.count, 1)]):
             blocks.launch_rows(self.queue, self.cipher, "measure", batch, self.keys)
         if (index := self._first_zero(pads, rows)) is not None:
-            raise ValueError(f"in row {start + index}, {raw.BAD_PADDING}")
+            raise ValueError(f"in row {start + index}, {openssl.BAD_PADDING}")
         survey = Survey(self.queue, rows, Resize(trims=pads))
         survey.result_width = None
         return survey
@@ -211,13 +208,10 @@ class _Job:
                 gcm.launch_rows(queue, self.cipher.key_size, batch, header, failed, self.keys)
             return gcm.is_set(queue, failed)
         ivs, aads, key_rows = companions
-        rows, good = (
-            self._one_by_one(survey.rows, out, key_rows, aads if header else ivs, aads),
-            bytearray(out.count),
-        )
+        rows, good = (self._one_by_one(survey.rows, out, key_rows, aads if header else ivs, aads), bytearray(out.count))
         for i, (source, sink, key, iv, aad) in rows:
             iv = of_bytes(queue.read(source[:header])) if header else iv
-            good[i] = source.size >= header + gcm.TAG_SIZE and raw.gcm_message(
+            good[i] = source.size >= header + TAG_SIZE and raw.gcm_message(
                 queue, key, iv, aad, source[header:], sink, True
             )
         queue.write(verdicts, bytes(good))
@@ -232,10 +226,10 @@ class _Job:
 
 def _nonces(queue: Queue, count: int) -> Rows:
     """AES-256-CTR output under a key that is drawn here and then forgotten, so no fork can repeat it."""
-    memory = queue.scratch(gcm.NONCE_SIZE * count)
+    memory = queue.scratch(NONCE_SIZE * count)
     queue.fill(memory)
     blocks.BlockStream(queue, CIPHERS["aes-256-ctr"], of_bytes(os.urandom(32)), bytes(16), False).run(memory, memory)
-    return Rows.even(memory, count, gcm.NONCE_SIZE)
+    return Rows.even(memory, count, NONCE_SIZE)
 
 
 def _raw_rows(
@@ -279,7 +273,7 @@ def encrypt_rows(rows: Any, key: Any, *, aad: Any = None, device: Any = None) ->
     That is the layout of Spark's aes_encrypt. `aad` is one value or a row for each row, and must be given
     again to decrypt. Null stays null. One key may encrypt 2^32 rows in all its life.
     """
-    return _Job(_row_cipher(key), False, header=gcm.NONCE_SIZE).run(rows, key, None, aad, None, device)
+    return _Job(_row_cipher(key), False, header=NONCE_SIZE).run(rows, key, None, aad, None, device)
 
 
 @lazy_on_dask
@@ -293,5 +287,5 @@ def decrypt_rows(
     """
     if errors not in ("raise", "null"):
         raise ValueError('errors must be "raise" or "null"')
-    job = _Job(_row_cipher(key), True, header=gcm.NONCE_SIZE, nullify=errors == "null", text=bool(text))
+    job = _Job(_row_cipher(key), True, header=NONCE_SIZE, nullify=errors == "null", text=bool(text))
     return job.run(rows, key, None, aad, None, device)

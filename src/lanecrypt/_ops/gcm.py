@@ -128,13 +128,7 @@ class Chunks:
             (sealed, plain) if self.decrypt else (plain, sealed),
         )
         queue.launch(
-            _CHUNKS.on(device, key_size, self.decrypt, True),
-            count,
-            2 * plain.size,
-            *ends,
-            *chunks,
-            sums,
-            keys,
+            _CHUNKS.on(device, key_size, self.decrypt, True), count, 2 * plain.size, *ends, *chunks, sums, keys
         )
         kernel = _TAGS.on(device, key_size, "verify" if self.decrypt else "write")
         queue.launch(kernel, count, 256 * count, sealed, *chunks, sums, self.failed, keys)
@@ -157,19 +151,10 @@ def launch_rows(queue: Queue, key_size: int, batch: Batch, header: int, failed: 
 
     Its outputs are the results and, when decrypting, the verdicts.
     """
-    (rows, *companions), (out, *verdicts) = batch.inputs, batch.outputs
+    (rows, ivs, aads, key_rows), (out, *verdicts) = batch.inputs, batch.outputs
     kernel = _ROWS.on(queue.device, key_size, bool(verdicts), keys is NOTHING)
-    arguments = (
-        rows,
-        out,
-        *companions,
-        batch.order,
-        header,
-        verdicts[0].data if verdicts else NOTHING,
-        failed,
-        keys,
-    )
-    queue.launch(kernel, batch.count, 4 * batch.size + 200 * batch.count, *arguments)
+    judged, work = verdicts[0].data if verdicts else NOTHING, 4 * batch.size + 200 * batch.count
+    queue.launch(kernel, batch.count, work, rows, out, ivs, aads, key_rows, batch.order, header, judged, failed, keys)
 
 
 def check_utf8(queue: Queue, batch: Batch, failed: Memory) -> None:
@@ -189,10 +174,8 @@ def _check_message(device: Device, key_size: int, decrypt: bool = False, public_
     (source, wanted), tag = (sealed[:-TAG_SIZE], plain)[:: 1 if decrypt else -1], sealed[-TAG_SIZE:]
     with device.queue() as queue:
         sink = queue.scratch(len(plain))
-        arguments = map(of_bytes, (key, iv, aad, source))
-        return (
-            message(queue, *arguments, sink, tag if decrypt else None, own=True) == tag and queue.read(sink) == wanted
-        )  # type: ignore[call-arg]
+        given = of_bytes(key), of_bytes(iv), of_bytes(aad), of_bytes(source)
+        return message(queue, *given, sink, tag if decrypt else None, own=True) == tag and queue.read(sink) == wanted
 
 
 def _check_tags(device: Device, key_size: int, result: str) -> bool:
@@ -222,28 +205,17 @@ def _check_rows(device: Device, key_size: int, decrypt: bool, own_keys: bool) ->
     given, wanted = ([sealed[0], sealed[1][::-1]], [plain[0], bytes(5)]) if decrypt else (plain, sealed)
     with device.queue() as queue:
         inputs = [sample(queue, each) for each in (given, ivs, [aad] * 2, [key] * 2)]
-        out, verdicts = (
-            replace(sample(queue, wanted), data=queue.scratch(len(b"".join(wanted)))),
-            queue.scratch(2),
-        )
+        out, verdicts = (replace(sample(queue, wanted), data=queue.scratch(len(b"".join(wanted)))), queue.scratch(2))
         batch = Batch(inputs, [out, Rows.even(verdicts, 2, 1)] if decrypt else [out], NOTHING, 0)
         launch_rows(
-            queue,
-            key_size,
-            batch,
-            0,
-            new_flag(queue),
-            NOTHING if own_keys else prepare(queue, cipher, of_bytes(key)),
+            queue, key_size, batch, 0, new_flag(queue), NOTHING if own_keys else prepare(queue, cipher, of_bytes(key))
         )
         return queue.read(out.data) == b"".join(wanted) and (not decrypt or queue.read(verdicts) == b"\1\0")
 
 
 def _check_utf8(device: Device) -> bool:
     with device.queue() as queue:
-        rows, verdicts = (
-            sample(queue, ["a\xe9\u20ac\U0001f511".encode() * 3, b"ab\xe2\x82"]),
-            queue.scratch(2),
-        )
+        rows, verdicts = (sample(queue, ["a\xe9\u20ac\U0001f511".encode() * 3, b"ab\xe2\x82"]), queue.scratch(2))
         queue.fill(verdicts, 1)
         check_utf8(queue, Batch([rows], [rows, Rows.even(verdicts, 2, 1)], NOTHING, 0), new_flag(queue))
         return queue.read(verdicts) == b"\1\0"

@@ -58,13 +58,7 @@ def digest_rows(
 
 
 def _digest_batch(
-    queue: Queue,
-    engine: Engine,
-    key: Memory | None,
-    as_hex: bool,
-    source: Source,
-    rows: Rows,
-    output: Output | None,
+    queue: Queue, engine: Engine, key: Memory | None, as_hex: bool, source: Source, rows: Rows, output: Output | None
 ) -> Packed:
     survey, width = Survey(queue, rows), engine.digest_size << as_hex
     sized = Survey(queue, Rows.even(rows.data, rows.count, width))

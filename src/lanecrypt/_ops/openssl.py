@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 from .._devices import CPU, Device, Memory
 from .._kernels.aes import has_instructions
 from .algorithms import Cipher
 
+BAD_PADDING = "the PKCS#7 padding is bad; the key, IV or cipher is wrong, or the data is damaged"
 _STEP = 1 << 24
 """Some versions of cryptography take less than 2 GiB in a call."""
 _STEP_IN_PLACE = 1 << 18
@@ -19,16 +21,37 @@ def takes_over(device: Device, cipher: Cipher, decrypt: bool) -> bool:
     return (cipher.mode == "cbc" and not decrypt) or (cipher.family == "aes" and not has_instructions(device.target))
 
 
-def start(cipher: Cipher, key: Any, iv: bytes, decrypt: bool) -> Any:
-    """A context of the cryptography package. `key` is a buffer."""
+@cache
+def _library() -> tuple[Any, dict[str, Any], dict[str, Any]]:
     from cryptography.hazmat.decrepit.ciphers.algorithms import TripleDES
-    from cryptography.hazmat.primitives import ciphers
+    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
     # Repeating a key gives single and two-key DES, which OpenSSL no longer offers by their own names.
-    algorithm = ciphers.algorithms.AES(key) if cipher.family == "aes" else TripleDES((bytes(key) * 3)[:24])
-    mode = ciphers.modes.ECB() if cipher.mode == "ecb" else getattr(ciphers.modes, cipher.mode.upper())(iv)
-    both = ciphers.Cipher(algorithm, mode)
+    families = {"aes": algorithms.AES, "des": lambda key: TripleDES((bytes(key) * 3)[:24])}
+    return Cipher, families, {"ecb": lambda _: modes.ECB(), "cbc": modes.CBC, "ctr": modes.CTR, "gcm": modes.GCM}
+
+
+def start(cipher: Cipher, key: Any, iv: bytes, decrypt: bool) -> Any:
+    """A context of the cryptography package. `key` is a buffer."""
+    combine, families, modes = _library()
+    both = combine(families[cipher.family](key), modes[cipher.mode](iv))
     return both.decryptor() if decrypt else both.encryptor()
+
+
+def padding_for(size: int, block_size: int) -> bytes:
+    count = block_size - size % block_size
+    return bytes([count] * count)
+
+
+def unpad(blocks: bytes, block_size: int) -> bytes:
+    """The check takes constant time, which Python's own comparisons would not."""
+    from cryptography.hazmat.primitives.padding import PKCS7
+
+    unpadder = PKCS7(8 * block_size).unpadder()
+    try:
+        return unpadder.update(blocks) + unpadder.finalize()
+    except ValueError:
+        raise ValueError(BAD_PADDING) from None
 
 
 def feed(context: Any, source: Memory, sink: Memory) -> None:

@@ -7,8 +7,7 @@ the other entries form independent trees, so each level of those takes one launc
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -26,6 +25,7 @@ from .merkle_damgard import absorb
 
 _WORK = 256
 """The cost of one compression."""
+_LEVELS_IN_A_TABLE = 5
 
 
 def _table_size(queue: Queue) -> int:
@@ -52,8 +52,8 @@ class _Rounds:
     def leaves(self, count: int, offset: int, above: Memory) -> None:
         self._launch(_LEAVES, (self.algorithm.iv_bits,), count, offset, above)
 
-    def merge(self, entries: int, offset: int, below: Memory, above: Memory) -> None:
-        self._launch(_NODES, (), (entries + 1) // 2, offset, entries // 2, below, above)
+    def merge(self, entries: int, offset: int, below: Memory, above: Memory, below_stride: int = 0) -> None:
+        self._launch(_NODES, (), (entries + 1) // 2, offset, entries // 2, below, below_stride or self.stride, above)
 
     def to_the_end(self, plan: list[int], start: Memory, before: int, out: Memory, as_hex: bool) -> None:
         """Make each round's leaves as planned, merge until one entry is left, and finish."""
@@ -100,7 +100,7 @@ class _Stream(Stream):
             self._move_entries(queue)
         for run in self.backlog.feed(queue, data, self.round_size, self.reserve, first):
             if self.absorbed:
-                step = max(PIECE // 64, 1) * self.round_size
+                step = PIECE // 64 * self.round_size
                 for at in range(0, run.size, step):
                     self._steady(queue, run[at : at + step])
             else:
@@ -113,30 +113,45 @@ class _Stream(Stream):
         queue.copy(self.entries, before)
 
     def _steady(self, queue: Queue, data: Memory) -> None:
-        mark, size, stride, half = queue.mark(), self.round_size, 32 * self.width, self.width // 2
-        rounds = Rows.even(data, data.size // size, size)
-        step = min(max(_table_size(queue) // stride - 1, 1), rounds.count)
-        table, links = queue.scratch((step + 1) * stride), queue.scratch(64 * rounds.count)
+        """Entry 0 is SHA-256's own chain, on blocks of the last round's entry 1 and 32 message bytes."""
+        mark, rounds = queue.mark(), Rows.even(data, data.size // self.round_size, self.round_size)
+        blocks, state = queue.scratch(64 * (rounds.count + 1)), queue.host_scratch(64)
+        queue.copy(blocks[:32], self.entries[32:64])
+        self._level(queue, rounds, 1, blocks[64:], 64)
+        queue.copy(self.entries[32:64], blocks[-64:-32])
+        pack(queue, replace(rounds, width=32), Rows.even(blocks[32:], rounds.count, 32, 64))
+        queue.copy(state[:32], self.entries[:32])
+        links = blocks[:-64] if blocks.device is None else of_bytes(queue.read(blocks[:-64]))
+        with queue.at(state) as host:  # A CPU runs a chain twenty times as fast as a GPU's thread.
+            absorb(host, SHA256, state, links)
+        queue.copy(self.entries[:32], state[:32])
+        queue.release(mark)
+
+    def _level(self, queue: Queue, rounds: Rows, first: int, out: Memory, out_stride: int) -> None:
+        """Write entries `first` to 2 * first - 1 of each round, from the level below in the round before.
+
+        The next few levels below are kept in a table with a row for each round, after one for the round before
+        these. The nearer the root, the narrower a table is, and the more rounds one launch can take.
+        """
+        algorithm, half = self.algorithm, self.width // 2
+        if first == half:
+            return _Rounds(queue, algorithm, rounds, NOTHING, rounds.count, out_stride).leaves(half, 32 * half, out)
+        mark, lowest = queue.mark(), min(first << _LEVELS_IN_A_TABLE, half)
+        stride, kept = 64 * lowest, slice(64 * first, 64 * lowest)
+        step = max(_table_size(queue) // stride // (1 if lowest == half else 4) - 1, 1)
+        table = queue.scratch((min(step, rounds.count) + 1) * stride)
+        queue.copy(table[kept], self.entries[kept])
         for at in range(0, rounds.count, step):
             some = rounds[at : at + step]
-            launch = _Rounds(queue, self.algorithm, some, NOTHING, some.count, stride)
-            queue.copy(table[:stride], self.entries)
-            launch.leaves(half, 32 * half, table[stride + 32 * half :])
-            for level in _halvings(half):
-                launch.merge(2 * level, 32 * level, table[64 * level :], table[stride + 32 * level :])
-            for place, source, apart in (0, table[32:], stride), (32, some.data, size):
-                pack(
-                    queue,
-                    Rows.even(source, some.count, 32, apart),
-                    Rows.even(links[64 * at + place :], some.count, 32, 64),
-                )
-            queue.copy(self.entries[32:], table[some.count * stride + 32 : (some.count + 1) * stride])
-        # The chain is SHA-256's own, on blocks of a tree's root and 32 message bytes. A CPU runs it far faster.
-        state, blocks = queue.host_scratch(64), links if links.device is None else of_bytes(queue.read(links))
-        queue.copy(state[:32], self.entries[:32])
-        with queue.at(state) as host:
-            absorb(host, SHA256, state, blocks)
-        queue.copy(self.entries[:32], state[:32])
+            self._level(queue, some, lowest, table[stride + 32 * lowest :], stride)
+            within, level = _Rounds(queue, algorithm, some, NOTHING, some.count, stride), lowest
+            while (level := level // 2) > first:
+                within.merge(2 * level, 32 * level, table[64 * level :], table[stride + 32 * level :])
+            replace(within, stride=out_stride).merge(
+                2 * first, 32 * first, table[kept.start :], out[at * out_stride :], stride
+            )
+            queue.copy(table[kept], table[some.count * stride :][kept])
+        queue.copy(self.entries[kept], table[kept])
         queue.release(mark)
 
     def fork(self, queue: Queue, allocate: Allocate) -> Self:
@@ -154,11 +169,6 @@ class _Stream(Stream):
         else:
             _same_shape(queue, self.algorithm, rest, NOTHING, rest.width, out)
         return queue.read(out)
-
-
-def _halvings(count: int) -> Iterator[int]:
-    while count := count // 2:
-        yield count
 
 
 class Parsha256(Engine):
@@ -179,10 +189,7 @@ class Parsha256(Engine):
         steps = np.maximum(sizes + 32, 2 * algorithm.step)
         classes = np.where(sizes <= algorithm.leaf_size, 0, steps // algorithm.step - -steps // algorithm.step)
         order = np.argsort(classes).astype(np.uint32)
-        local, edges = (
-            queue.local(of_array(order)),
-            [0, *np.flatnonzero(np.diff(classes[order])) + 1, rows.count],
-        )
+        local, edges = (queue.local(of_array(order)), [0, *np.flatnonzero(np.diff(classes[order])) + 1, rows.count])
         for start, stop in pairwise(edges):
             _same_shape(queue, algorithm, rows, local[4 * start : 4 * stop], int(sizes[order[start]]), out, as_hex)
 

@@ -8,12 +8,12 @@ from .._containers.data import Output, exact, extent, flat, on_host
 from .._containers.tensors import describe
 from .._devices import NOTHING, Memory, Queue, of_bytes
 from .._errors import AuthenticationError
-from . import gcm
+from .._kernels.gcm import TAG_SIZE
+from . import gcm, openssl, short
 from .algorithms import Cipher, cipher_named
 from .blocks import BlockStream
 from .placement import place
 
-BAD_PADDING = "the PKCS#7 padding is bad; the key, IV or cipher is wrong, or the data is damaged"
 BAD_TAG = "the tag is wrong; the key, IV or associated data differs, or the data is damaged"
 
 
@@ -43,7 +43,7 @@ def check_iv_size(cipher: Cipher, size: int) -> None:
 
 def check_data_size(cipher: Cipher, size: int, decrypt: bool, padded: bool, what: str = "this one") -> None:
     if cipher.mode == "gcm":
-        if size - gcm.TAG_SIZE * decrypt > gcm.LONGEST_MESSAGE:
+        if size - TAG_SIZE * decrypt > gcm.LONGEST_MESSAGE:
             raise ValueError(f"a GCM message is at most 2^36 - 32 bytes, but {what} is {size}; use lanecrypt.encrypt")
     elif cipher.mode != "ctr" and (decrypt or not padded):
         if size % cipher.block_size:
@@ -78,6 +78,8 @@ def _transform(
     data: Any, cipher: Cipher, key: Any, iv: Any, aad: Any, padding: Any, out: Any, device: Any, decrypt: bool
 ) -> Any:
     check_options(cipher, iv, aad, padding)
+    if cipher.family == "aes" and short.applies(data, out, device) and _are_short_bytes(key, iv, aad):
+        return _short(data, cipher, key, iv, aad, padding is not None, decrypt)
     secret, vector = on_host(key, "key"), NOTHING if iv is None else on_host(iv, "iv")
     check_key_size(cipher, secret.size)
     if iv is not None:
@@ -90,19 +92,35 @@ def _transform(
         source, in_place = flat(queue, tensor), None if tensor.strides else span
         if cipher.mode == "gcm":
             associated = NOTHING if aad is None else on_host(aad, "aad")
-            if decrypt and size < gcm.TAG_SIZE:
+            if decrypt and size < TAG_SIZE:
                 raise AuthenticationError(f"a GCM ciphertext ends in a 16-byte tag, but this one is {size} bytes")
-            sink = output.reserve((size + (-gcm.TAG_SIZE if decrypt else gcm.TAG_SIZE),), span, associated)
+            sink = output.reserve((size + (-TAG_SIZE if decrypt else TAG_SIZE),), span, associated)
             if not gcm_message(queue, secret, vector, associated, source, sink, decrypt):
                 raise AuthenticationError(BAD_TAG)
         else:
-            start = bytes(vector.view())
+            start = iv if type(iv) is bytes else queue.read(vector)
             tail = _unpadded_tail(queue, cipher, secret, start, source) if padding and decrypt else b""
             if padding:
                 size = size - cipher.block_size + len(tail) if decrypt else (size | cipher.block_size - 1) + 1
             sink = output.reserve((size,), span, in_place=in_place)
             block_message(queue, cipher, secret, start, source, sink, decrypt, tail)
     return output.result()
+
+
+def _are_short_bytes(key: object, iv: object, aad: object) -> bool:
+    """cryptography takes IVs of at most 128 bytes, and less than 2 GiB of associated data."""
+    plain_iv = iv is None or (type(iv) is bytes and len(iv) <= 128)
+    return type(key) is bytes and plain_iv and (aad is None or (type(aad) is bytes and len(aad) <= 1 << 16))
+
+
+def _short(data: bytes, cipher: Cipher, key: bytes, iv: Any, aad: Any, padded: bool, decrypt: bool) -> bytes:
+    check_key_size(cipher, len(key))
+    if iv is not None:
+        check_iv_size(cipher, len(iv))
+    check_data_size(cipher, len(data), decrypt, padded)
+    if cipher.mode == "gcm":
+        return short.gcm(key, iv, aad, data, decrypt, BAD_TAG)
+    return short.blocks(cipher, key, iv, data, decrypt, padded)
 
 
 def gcm_message(
@@ -123,14 +141,7 @@ def gcm_message(
 
 
 def block_message(
-    queue: Queue,
-    cipher: Cipher,
-    key: Memory,
-    iv: bytes,
-    source: Memory,
-    sink: Memory,
-    decrypt: bool,
-    tail: bytes = b"",
+    queue: Queue, cipher: Cipher, key: Memory, iv: bytes, source: Memory, sink: Memory, decrypt: bool, tail: bytes = b""
 ) -> None:
     """A longer sink calls for padding. A shorter one ends in `tail`, which is the last block without its padding."""
     stream = BlockStream(queue, cipher, key, iv, decrypt)
@@ -141,21 +152,14 @@ def block_message(
         stream.run(source[:whole], sink[:whole])
         queue.write(sink[whole:], tail)
     else:
-        filler = sink.size - source.size
-        last = queue.read(source[whole:]) + bytes([filler] * filler)
+        last = queue.read(source[whole:]) + openssl.padding_for(source.size, cipher.block_size)
         stream.run(source[:whole], sink[:whole])
         stream.run(of_bytes(last), sink[whole:])
 
 
 def _unpadded_tail(queue: Queue, cipher: Cipher, key: Memory, iv: bytes, source: Memory) -> bytes:
     """The last block is decrypted first, so bad padding is found before anything is overwritten."""
-    from cryptography.hazmat.primitives.padding import PKCS7
-
     size = cipher.block_size
     last, before = queue.host_scratch(size), queue.read(source[-2 * size : -size]) or iv
     BlockStream(queue, cipher, key, before, True).run(source[-size:], last)
-    unpadder = PKCS7(8 * size).unpadder()
-    try:
-        return unpadder.update(queue.read(last)) + unpadder.finalize()
-    except ValueError:
-        raise ValueError(BAD_PADDING) from None
+    return openssl.unpad(queue.read(last), size)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+from typing import Any
+
 from .._devices import NOTHING, Device, Kernel, Memory, Queue, of_bytes
 from .._kernels import keys as layout
 from .._kernels.gcm import prepare_aes
@@ -15,8 +18,7 @@ def prepare(queue: Queue, cipher: Cipher, key: Memory, iv: Memory = NOTHING, dec
     """The block is wiped when the call ends."""
     keys = queue.host_scratch(layout.SIZE)
     if cipher.family == "des":
-        keys.view()[: key.size] = key.view()
-        set_iv(keys, iv.view())
+        ctypes.memmove(keys.address, key.address, key.size)
         return keys
     purpose = "gcm" if cipher.mode == "gcm" else "decrypt" if decrypt and cipher.mode != "ctr" else "encrypt"
     host = queue if queue.device.space is None else queue.device.host.queue()
@@ -24,8 +26,8 @@ def prepare(queue: Queue, cipher: Cipher, key: Memory, iv: Memory = NOTHING, dec
     return keys
 
 
-def set_iv(keys: Memory, iv: bytes | memoryview) -> None:
-    keys.view()[layout.IV : layout.IV + len(iv)] = iv
+def set_iv(keys: Memory, iv: bytes) -> None:
+    ctypes.memmove(keys.address + layout.IV, iv, len(iv))
 
 
 def _check(device: Device, key_size: int, purpose: str) -> bool:
@@ -38,7 +40,10 @@ def _check(device: Device, key_size: int, purpose: str) -> bool:
     def words(data: bytes, size: int = 4) -> list[int]:
         return [int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)]
 
-    last = aes.expand_key(words(key), lambda x: sum(aes.sbox()[x >> at & 255] << at for at in range(0, 32, 8)))[-4:]  # type: ignore[index]
+    def substitute(column: Any) -> int:
+        return int.from_bytes(column.to_bytes(4).translate(bytes(aes.sbox())))
+
+    last = aes.expand_key(words(key), substitute)[-4:]
     at = 0 if purpose == "decrypt" else 4 * key_size + 96
     h = ghash.twist(words(openssl.reference(ecb, key, b"", bytes(16))[::-1], 8))
     square = words(block[layout.POWERS + 16 * (layout.POWER_COUNT - 2) :][:16], 8)

@@ -12,6 +12,7 @@ from .._devices import PIECE, Queue
 from .._errors import AuthenticationError
 from .._formats import cobblestone
 from .._formats.cobblestone import CHUNK_SIZE, HEADER_SIZE, SALT_SIZE, SEALED_CHUNK_SIZE
+from . import short
 from .gcm import Chunks
 from .placement import place
 
@@ -37,18 +38,33 @@ class Secret:
             hint = "if it is hex, decode it with bytes.fromhex()" if size == 64 else "make one with generate_key()"
             raise ValueError(f"a key is 16 or 32 random bytes, but this one is {size}; {hint}")
 
-    def begin(self, queue: Queue) -> tuple[bytes, Chunks]:
-        """The header of a new message, and the means to seal its chunks."""
+    def _new_keys(self) -> tuple[bytes, bytes, bytes]:
         salt = os.urandom(SALT_SIZE)
         key, nonce, commitment = cobblestone.derive(self._key, salt, self._context)
-        return salt + commitment, Chunks(queue, key, nonce, decrypt=False)
+        return salt + commitment, key, nonce
 
-    def open(self, queue: Queue, header: bytes) -> Chunks:
-        """The means to open the chunks that follow this header."""
+    def _keys_of(self, header: bytes) -> tuple[bytes, bytes]:
         key, nonce, commitment = cobblestone.derive(self._key, header[:SALT_SIZE], self._context)
         if not hmac.compare_digest(commitment, header[SALT_SIZE:]):
             raise AuthenticationError("the key or the context is wrong, or this is not a Cobblestone ciphertext")
-        return Chunks(queue, key, nonce, decrypt=True)
+        return key, nonce
+
+    def begin(self, queue: Queue) -> tuple[bytes, Chunks]:
+        """The header of a new message, and the means to seal its chunks."""
+        header, key, nonce = self._new_keys()
+        return header, Chunks(queue, key, nonce, decrypt=False)
+
+    def open(self, queue: Queue, header: bytes) -> Chunks:
+        """The means to open the chunks that follow this header."""
+        return Chunks(queue, *self._keys_of(header), decrypt=True)
+
+    def seal_short(self, data: bytes) -> bytes:
+        header, key, nonce = self._new_keys()
+        return header + short.gcm(key, nonce, None, data, False)
+
+    def open_short(self, data: bytes) -> bytes:
+        cobblestone.opened_size(len(data))
+        return short.gcm(*self._keys_of(data[:HEADER_SIZE]), None, data[HEADER_SIZE:], True, DAMAGED)
 
 
 def encrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device: Any = None) -> Any:
@@ -57,20 +73,26 @@ def encrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device:
     The key has 16 or 32 random bytes. `context` is not stored, and must be given again to decrypt. The result
     is bytes for bytes, and otherwise a 1-D uint8 array in the data's library and on its device.
     """
-    secret, tensor = Secret(key, context), describe(data)
+    secret = Secret(key, context)
+    if short.applies(data, out, device):
+        return secret.seal_short(data)
+    tensor = describe(data)
     size, span, output = tensor.memory.size, extent(tensor), Output(out, tensor.library)
     with place(device, span, 2 * size, 2 * size).queue(span, output.memory) as queue:
         sink, (header, chunks) = output.reserve((cobblestone.sealed_size(size),), span), secret.begin(queue)
-        queue.write(sink[:HEADER_SIZE], header)
         steps = PIECE_CHUNKS * CHUNK_SIZE, PIECE_CHUNKS * SEALED_CHUNK_SIZE
         for i, (plain, sealed) in enumerate(queue.exchange(flat(queue, tensor), sink[HEADER_SIZE:], *steps)):
             chunks.run(plain, sealed, i * PIECE_CHUNKS)
+        queue.write(sink[:HEADER_SIZE], header)
     return output.result()
 
 
 def decrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device: Any = None) -> Any:
     """Decrypt what `encrypt` wrote. Any change to it raises AuthenticationError, and zeroes `out`."""
-    secret, tensor = Secret(key, context), exact(data, "data")
+    secret = Secret(key, context)
+    if short.applies(data, out, device):
+        return secret.open_short(data)
+    tensor = exact(data, "data")
     size, span, output = tensor.memory.size, extent(tensor), Output(out, tensor.library)
     with place(device, span, 2 * size, 2 * size).queue(span, output.memory) as queue:
         try:

@@ -30,11 +30,7 @@ def mix(v: list[Value], quarters: Sequence[tuple[int, int, int, int]], m: Sequen
 
 
 def compress(
-    chaining_value: Sequence[Value],
-    block: Sequence[Value],
-    counter: Sequence[Value],
-    size: Value,
-    flags: Value,
+    chaining_value: Sequence[Value], block: Sequence[Value], counter: Sequence[Value], size: Value, flags: Value
 ) -> list[Value]:
     """The next chaining value. The counter comes as its low and high words."""
     v, m = [*chaining_value, *IV[:4], *counter, size, flags], list(block)

@@ -70,7 +70,7 @@ def _ternary_sbox(box: int, wires: list[Value], addends: list[Value]) -> list[Va
     return [gate((table ^ 0xF) << 4 | table, addend, wires[a], wires[b]) for addend, (table, a, b) in pairs]
 
 
-_BINARY_GATES = {
+_BINARY_GATES: dict[int, Callable[[Value, Value], Value]] = {
     0x8: lambda a, b: a & b,
     0xE: lambda a, b: a | b,
     0x6: lambda a, b: a ^ b,

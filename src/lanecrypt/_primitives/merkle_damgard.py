@@ -44,4 +44,4 @@ def parity(x: Value, y: Value, z: Value) -> Value:
 
 
 def majority(x: Value, y: Value, z: Value) -> Value:
-    return (x & y) | (z & (x | y))
+    return y ^ ((x ^ y) & (y ^ z))

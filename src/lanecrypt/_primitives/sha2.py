@@ -52,7 +52,7 @@ class Family:
         a, b, c, d, e, f, g, h = state
         for k_t, w_t in zip(self.k, w, strict=True):
             t1 = add(w_t, k_t, h, choose(e, f, g), self.big(1, e))
-            a, b, c, d, e, f, g, h = add(majority(b, c, a), self.big(0, a), t1), a, b, c, add(d, t1), e, f, g
+            a, b, c, d, e, f, g, h = add(majority(a, b, c), self.big(0, a), t1), a, b, c, add(d, t1), e, f, g
         return [add(old, new) for old, new in zip(state, (a, b, c, d, e, f, g, h), strict=True)]
 
     def hash(self, digest_bits: int, initial: Iterable[int]) -> Hash:

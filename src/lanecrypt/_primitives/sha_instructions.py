@@ -71,8 +71,5 @@ def _arm_sha256(state: Sequence[Word], block: Sequence[Word]) -> list[Word]:
             partial = _each("aarch64.crypto.sha256su0", w[t - 4], w[t - 3])
             w.append(_each("aarch64.crypto.sha256su1", partial, w[t - 2], w[t - 1]))
         wk = _plus_k(w[t], t)
-        abcd, efgh = (
-            _each("aarch64.crypto.sha256h", abcd, efgh, wk),
-            _each("aarch64.crypto.sha256h2", efgh, abcd, wk),
-        )
+        abcd, efgh = (_each("aarch64.crypto.sha256h", abcd, efgh, wk), _each("aarch64.crypto.sha256h2", efgh, abcd, wk))
     return [state[0] + abcd, state[1] + efgh]
