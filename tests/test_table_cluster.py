@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,13 +21,18 @@ from lanecrypt._cli import table_datasets, table_plan  # noqa: E402
 
 pytestmark = pytest.mark.xdist_group("table-cluster")
 NAMES = [f"day={i % 2}/{i}.parquet" for i in range(8)]
+LOCAL = {
+    "host": "127.0.0.1",
+    "silence_logs": 100,
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+}
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 100}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **LOCAL) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -120,3 +126,17 @@ def test_no_scheduler_at_the_address(table, monkeypatch):
         unanswered.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
         assert address in table.fails(f"in.parquet out.parquet --hash a --scheduler {address}")
+
+
+@pytest.mark.slow
+def test_a_scheduler_lost_midway_is_one_line(table):
+    pq.write_table(pa.table({"a": ["x"]}), "in.parquet")
+    command = [sys.executable, "-m", "lanecrypt", "table", "in.parquet", "out.parquet", "--hash", "a", "--scheduler"]
+    with distributed.LocalCluster(n_workers=0, **LOCAL) as idle:
+        process = subprocess.Popen([*command, idle.scheduler_address], stderr=subprocess.PIPE, text=True)
+        assert "waiting for a worker" in process.stderr.readline()
+        while not idle.scheduler.tasks and process.poll() is None:
+            time.sleep(0.05)
+    _, message = process.communicate(timeout=120)
+    assert (process.returncode, message.count("\n")) == (1, 1), message
+    assert sorted(os.listdir()) == ["aes.key", "hmac.key", "in.parquet"]
