@@ -1,0 +1,172 @@
+"""Whatever state the cache is in, results are right, and no kernel sees user data before its check."""
+
+import hashlib
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import lanecrypt as lc
+from lanecrypt import _ir as ir
+from lanecrypt._devices import CPU, Kernel, find
+from lanecrypt._ir import Word
+from samples import noise
+
+ROWS = np.frombuffer(noise(3 * 20), np.uint8).reshape(3, 20)
+DIGESTS = b"".join(hashlib.md5(row).digest() for row in ROWS)
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("LANECRYPT_CACHE", str(tmp_path / "kernels"))
+    return tmp_path / "kernels"
+
+
+def newcomer(base=CPU, rewrite=lambda source: source):
+    """The device as a new process finds it, with no kernel loaded. It counts what it compiles."""
+    device = base.restricted()
+    device.compiled = 0
+
+    def compile_and_count(program, source):
+        device.compiled += 1
+        return base.compile(program, rewrite(source))
+
+    device.compile = compile_and_count
+    return device
+
+
+def compilations():
+    """Hash some rows, check the digests, and say how many kernels that compiled."""
+    device = newcomer()
+    assert lc.digest_rows(ROWS, "md5", device=device).tobytes() == DIGESTS
+    return device.compiled
+
+
+@pytest.fixture
+def entry(folder):
+    assert compilations() == 1
+    (path,) = folder.iterdir()
+    return path
+
+
+def test_a_kernel_is_compiled_once_into_a_private_folder(entry):
+    assert compilations() == 0
+    assert entry.parent.stat().st_mode & 0o077 == 0 and entry.stat().st_mode & 0o022 == 0
+
+
+def test_a_lax_umask_does_not_spoil_the_cache(folder):
+    before = os.umask(0)
+    try:
+        assert [compilations(), compilations()] == [1, 0]
+    finally:
+        os.umask(before)
+
+
+DAMAGE = {
+    "empty": lambda data: b"",
+    "cut": lambda data: data[: len(data) // 2],
+    "extended": lambda data: data + b"\0",
+    "flipped": lambda data: data[:200] + bytes([data[200] ^ 1]) + data[201:],
+    "zeroed": lambda data: bytes(len(data)),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_entry_is_replaced(entry, damage):
+    entry.write_bytes(DAMAGE[damage](entry.read_bytes()))
+    assert [compilations(), compilations()] == [1, 0]
+
+
+def test_another_kernels_entry_is_not_run(entry):
+    lc.digest_rows(ROWS, "sha256", device=newcomer())
+    (other,) = {*entry.parent.iterdir()} - {entry}
+    other.replace(entry)
+    assert compilations() == 1
+
+
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: os.symlink("absent", path)])
+def test_something_else_in_an_entrys_place(entry, make):
+    entry.unlink()
+    make(entry)
+    assert compilations() == 1
+    assert [*entry.parent.iterdir()] == [entry]
+
+
+@pytest.mark.parametrize("mode", [0o020, 0o002])
+@pytest.mark.parametrize("what", ["entry", "folder"])
+def test_what_others_can_write_to_is_not_loaded(entry, what, mode):
+    path = entry if what == "entry" else entry.parent
+    path.chmod(path.stat().st_mode | mode)
+    assert compilations() == 1
+
+
+@as_root
+@pytest.mark.parametrize("what", ["entry", "folder"])
+def test_what_another_user_owns_is_not_loaded(entry, what):
+    os.chown(entry if what == "entry" else entry.parent, 12345, -1)
+    assert compilations() == 1
+
+
+def test_a_read_only_cache_is_read(entry):
+    entry.chmod(0o444)
+    entry.parent.chmod(0o555)
+    assert compilations() == 0
+    assert lc.digest_rows(ROWS, "sha256", device=newcomer())[0].tobytes() == hashlib.sha256(ROWS[0]).digest()
+
+
+def test_a_cache_that_cannot_be_made(folder):
+    folder.write_text("a file where the folder should be")
+    assert [compilations(), compilations()] == [1, 1]
+
+
+def test_processes_that_fill_one_cache_at_once(folder):
+    program = "import lanecrypt; print(lanecrypt.digest_rows([b'abc'], 'md5', hex=True)[0])"
+    processes = [subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, text=True) for _ in range(3)]
+    assert {each.communicate(timeout=120)[0].strip() for each in processes} == {hashlib.md5(b"abc").hexdigest()}
+    assert all(len(path.name) == 64 for path in folder.iterdir())
+    assert compilations() == 0
+
+
+def test_no_key_reaches_the_cache(folder):
+    key = noise(32, "key")
+    lc.encrypt(b"abc", key, device=newcomer())
+    stored = b"".join(path.read_bytes() for path in folder.iterdir())
+    assert stored and not any(key[at : at + 4] in stored for at in range(0, 32, 4))
+    device = newcomer()
+    lc.encrypt(b"abc", noise(32, "another key"), device=device)
+    assert device.compiled == 0
+
+
+def test_a_miscompiled_kernel_sees_no_user_data_and_is_not_kept(folder):
+    device, out = newcomer(rewrite=lambda source: source.replace("= xor <", "= or <")), np.zeros((3, 16), np.uint8)
+    for _ in range(2):
+        with pytest.raises(lc.DeviceError, match="hash_rows gave a wrong answer"):
+            lc.digest_rows(ROWS, "md5", out=out, device=device)
+    assert not out.any() and not folder.exists()
+    assert compilations() == 1
+
+
+@pytest.mark.parametrize("answer", [42, 43])
+def test_the_check_decides_on_every_back_end(folder, device_name, answer):
+    def double(target, /, value: Word, out: ir.Pointer):
+        for _ in ir.items():
+            out.store(0, 2 * value)
+
+    def check(device):
+        with device.queue() as queue:
+            out = queue.scratch(8)
+            queue.launch(kernel.on(device), 1, 0, 21, out)
+            return int.from_bytes(queue.read(out), "little") == answer
+
+    kernel, base = Kernel(double, check), find(device_name)
+    if answer == 43:
+        with pytest.raises(lc.DeviceError, match=f"double gave a wrong answer in its self-check on {base.id}"):
+            kernel.on(newcomer(base))
+        assert not folder.exists()
+    else:
+        first, second = newcomer(base), newcomer(base)
+        assert check(first) and check(second)
+        assert (first.compiled, second.compiled) == (1, 0)
