@@ -142,3 +142,14 @@ def test_a_vast_shape_is_refused_before_it_is_multiplied_out():
     with pytest.raises(ValueError, match="at most 64"):
         parse(file)
     assert time.process_time() - start < 5
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [b"[-0,4]", b'[0,4],"\\ud800":0', b'[0,4],"x":1e999', b'[0,4],"x":' + b"[" * 200 + b"]" * 200],
+    ids=["minus zero", "surrogate", "huge number", "deep"],
+)
+def test_oddities_that_fuzzing_found_change_nothing(rest):
+    """The safetensors package refuses these, but they are JSON and have one meaning."""
+    file = safetensors_file(b'{"a":{"dtype":"U16","shape":[2],"data_offsets":%s}}' % rest, b"abcd")
+    assert ours(file) == {"a": ("U16", (2,), b"abcd")}

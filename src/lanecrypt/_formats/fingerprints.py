@@ -12,27 +12,25 @@ from .strict_json import is_text, parse_object
 
 VERSION = 1
 _DIGEST = re.compile("[0-9a-f]{64}")
+_number = struct.Struct("<Q").pack
 
 
-def _number(n: int) -> bytes:
-    return n.to_bytes(8, "little")
-
-
-def _string(encoded: bytes) -> bytes:
+def _string(text: str) -> bytes:
+    encoded = text.encode()
     return _number(len(encoded)) + encoded
 
 
 @lru_cache(1024)
 def tensor_prefix(dtype: str, shape: tuple[int, ...]) -> bytes:
     """A tensor's message is this, then the digest of its bytes."""
-    dimensions = struct.pack(f"<{len(shape)}Q", *shape)
-    return _string(b"lanecrypt tensor v1") + _string(dtype.encode()) + _number(len(shape)) + dimensions
+    dimensions = b"".join(map(_number, shape))
+    return _string("lanecrypt tensor v1") + _string(dtype) + _number(len(shape)) + dimensions
 
 
 def mapping_message(tensors: Mapping[str, str]) -> bytes:
     """From each name's hex digest. UTF-8 sorts as code points do, and so as str does."""
-    items = [_string(name.encode()) + bytes.fromhex(tensors[name]) for name in sorted(tensors)]
-    return _string(b"lanecrypt mapping v1") + _number(len(tensors)) + b"".join(items)
+    items = [_string(name) + bytes.fromhex(tensors[name]) for name in sorted(tensors)]
+    return _string("lanecrypt mapping v1") + _number(len(tensors)) + b"".join(items)
 
 
 def write_json(digest: str, tensors: Mapping[str, str]) -> str:

@@ -10,13 +10,12 @@ from .._containers.tensors import Tensor
 from .._devices import NOTHING, Device, Memory, Queue
 from .._formats import fingerprints as encoding
 from .._formats import safetensors
-from .._formats.safetensors import Entry
 from .blake3_many import BLAKE3, OF_NOTHING, digest_of, digests_in_passing, digests_in_place, digests_of
 from .placement import named_device, place
 from .sealing import Secret
 from .spans import end_to_end
 from .stored import PlainFile, SealedFile
-from .weights import Weight, joined, weight, weights
+from .weights import STORED_DTYPES, is_ready, joined, weight, weights
 
 _UNNAMED = ""
 
@@ -95,7 +94,8 @@ def fingerprint_file(
     with place(device, NOTHING, BLAKE3.work(stored.size), stored.size).queue() as queue:
         pieces = _reported(stored.pieces(queue, range(header.size, stored.size)), advance)
         contents = digests_in_passing(queue, pieces, [entry.span for entry in entries.values()])
-    return _of_mapping(_bound(entries, contents))
+    prefixes = [encoding.tensor_prefix(entry.dtype, entry.shape) for entry in entries.values()]
+    return _of_mapping(_bound(entries, prefixes, contents))
 
 
 def _reported(pieces: Iterable[Memory], advance: Callable[[int], object]) -> Iterator[Memory]:
@@ -108,23 +108,23 @@ def _of_mapping(tensors: dict[str, str]) -> Fingerprint:
     return Fingerprint(digest_of(encoding.mapping_message(tensors)).hex(), tensors)
 
 
-def _bound(forms: Mapping[str, Weight | Entry], contents: Iterable[bytes]) -> dict[str, str]:
-    """Each tensor's hex digest, from its dtype and shape and the digest of its bytes."""
-    prefixes = [encoding.tensor_prefix(each.dtype, each.shape) for each in forms.values()]
+def _bound(names: Iterable[str], prefixes: Iterable[bytes], contents: Iterable[bytes]) -> dict[str, str]:
+    """Each tensor's hex digest, which binds its dtype and shape to the digest of its bytes."""
     digests = digests_of([prefix + content for prefix, content in zip(prefixes, contents, strict=True)])
-    return dict(zip(forms, map(bytes.hex, digests), strict=True))
+    return dict(zip(names, map(bytes.hex, digests), strict=True))
 
 
-def _tensor_digests(named: Mapping[str, Weight], device: Device | None) -> dict[str, str]:
+def _tensor_digests(tensors: Mapping[str, Tensor], device: Device | None) -> dict[str, str]:
     homes: defaultdict[Device | None, dict[str, Tensor]] = defaultdict(dict)
-    for name, (_, _, tensor) in named.items():
+    for name, tensor in tensors.items():
         if tensor.memory.size:
             homes[tensor.memory.device][name] = tensor
-    contents = dict.fromkeys(named, OF_NOTHING)
+    contents = dict.fromkeys(tensors, OF_NOTHING)
     for group in homes.values():
         with _queue(device, [tensor.memory for tensor in group.values()]) as queue:
             contents.update(_contents(queue, group))
-    return _bound(named, contents.values())
+    prefixes = [encoding.tensor_prefix(STORED_DTYPES[each.dtype], each.shape) for each in tensors.values()]
+    return _bound(tensors, prefixes, contents.values())
 
 
 def _queue(device: Device | None, memories: Sequence[Memory]) -> Queue:
@@ -132,11 +132,10 @@ def _queue(device: Device | None, memories: Sequence[Memory]) -> Queue:
     return place(device, memories[0], BLAKE3.work(size), size).queue(*memories)
 
 
-def _contents(queue: Queue, tensors: Mapping[str, Tensor]) -> dict[str, bytes]:
+def _contents(queue: Queue, tensors: Mapping[str, Tensor]) -> Iterator[tuple[str, bytes]]:
     """The digest of each tensor's bytes: where they lie if that can be done, or else as they are gathered."""
-    ready = {name: each.memory for name, each in tensors.items() if each.strides is None and queue.owns(each.memory)}
-    contents = dict(zip(ready, digests_in_place(queue, [*ready.values()]), strict=True))
+    ready = {name: each.memory for name, each in tensors.items() if is_ready(queue, each)}
+    yield from zip(ready, digests_in_place(queue, [*ready.values()]), strict=True)
     if rest := {name: each for name, each in tensors.items() if name not in ready}:
         spans = end_to_end(each.memory.size for each in rest.values())
-        contents.update(zip(rest, digests_in_passing(queue, joined(queue, [*rest.values()]), spans), strict=True))
-    return contents
+        yield from zip(rest, digests_in_passing(queue, joined(queue, [*rest.values()]), spans), strict=True)

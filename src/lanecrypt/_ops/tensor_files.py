@@ -19,7 +19,7 @@ from .placement import place
 from .sealing import Secret
 from .spans import piece_size, shifted
 from .stored import SealedFile
-from .weights import joined, weights
+from .weights import STORED_DTYPES, joined, weights
 
 Path = str | os.PathLike[str]
 
@@ -41,9 +41,9 @@ def save_tensors(
     if not isinstance(tensors, Mapping):
         raise TypeError(f"tensors must map names to tensors, as a state_dict() does, not be {type(tensors).__name__}")
     secret, named = Secret(key, context), weights(tensors)
-    entries = safetensors.lay_out({name: (each.dtype, each.shape) for name, each in named.items()})
+    entries = safetensors.lay_out({name: (STORED_DTYPES[each.dtype], each.shape) for name, each in named.items()})
     parts = [describe(safetensors.write_header(entries, metadata))]
-    parts += [named[name].tensor for name in safetensors.in_file_order(entries)]
+    parts += [named[name] for name in safetensors.in_file_order(entries)]
     with atomic_output(os.fspath(path)) as file, _queue(device, [part.memory for part in parts]) as queue:
         _write_sealed(queue, file, secret, parts)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,31 +17,25 @@ from .._formats.safetensors import DTYPES
 from .._formats.strict_json import is_text
 from .spans import crossing, end_to_end, piece_size
 
-_STORED_NAMES = {name: stored for stored, (name, _) in DTYPES.items() if name}
+_BIG_ENDIAN = {f">{code}": np.dtype(code).name for code in ("u2", "u4", "u8", "i2", "i4", "i8", "f2", "f4", "f8", "c8")}
+STORED_DTYPES = {name: stored for stored, (name, _) in DTYPES.items() if name}
+"""From a Tensor's dtype to its name in safetensors."""
+STORED_DTYPES |= {code: STORED_DTYPES[name] for code, name in _BIG_ENDIAN.items()}
 
 
-class Weight(NamedTuple):
-    dtype: str
-    shape: Shape
-    tensor: Tensor
-    """Only its bytes count: its own dtype and shape may be others."""
-
-
-def weight(value: object, role: str) -> Weight:
+def weight(value: object, role: str) -> Tensor:
     tensor = describe(value, role)
-    if dtype := _STORED_NAMES.get(tensor.dtype):
-        return Weight(dtype, tensor.shape, tensor)
-    if tensor.dtype.startswith(">") and (dtype := _STORED_NAMES.get(np.dtype(tensor.dtype).name)):
-        return Weight(dtype, tensor.shape, _byte_swapped(tensor, 2 if dtype == "C64" else 1))
-    raise TypeError(f"{role} has dtype {tensor.dtype}, for which safetensors has no name; convert it or view it as one")
+    if tensor.dtype not in STORED_DTYPES:
+        raise TypeError(f"{role} has dtype {tensor.dtype}, which safetensors lacks; convert it, or view it as uint8")
+    return tensor
 
 
-def weights(tensors: Mapping[Any, object]) -> dict[str, Weight]:
+def weights(tensors: Mapping[Any, object]) -> dict[str, Tensor]:
     found = {}
     for name, value in tensors.items():
         if not isinstance(name, str):
             raise TypeError(f"a tensor's name must be str, but {name!r} is {type(name).__name__}")
-        if not is_text(name):
+        if not (name.isascii() or is_text(name)):
             raise ValueError(f"the name {name!r} has a lone surrogate, so it has no UTF-8")
         try:
             found[name] = weight(value, "its value")
@@ -51,11 +45,19 @@ def weights(tensors: Mapping[Any, object]) -> dict[str, Weight]:
     return found
 
 
-def _byte_swapped(tensor: Tensor, numbers: int) -> Tensor:
-    """A view of single bytes whose last axis runs backwards through each of an element's numbers."""
-    width, shape = tensor.item_size // numbers, tensor.shape
+def is_ready(queue: Queue, tensor: Tensor) -> bool:
+    """Whether the queue can use its bytes as they lie."""
+    return tensor.strides is None and tensor.dtype not in _BIG_ENDIAN and queue.owns(tensor.memory)
+
+
+def _little_endian(tensor: Tensor) -> Tensor:
+    """A big-endian tensor becomes a view of single bytes, whose last axis runs backwards through each number."""
+    if tensor.dtype not in _BIG_ENDIAN:
+        return tensor
+    shape, numbers = tensor.shape, 2 if tensor.dtype == ">c8" else 1
     strides = tensor.strides or tuple(tensor.item_size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-    return _view(replace(tensor, item_size=1), width - 1, (*shape, numbers, width), (*strides, width, -1))
+    width, single = tensor.item_size // numbers, replace(tensor, item_size=1, dtype="uint8")
+    return _view(single, width - 1, (*shape, numbers, width), (*strides, width, -1))
 
 
 def _view(tensor: Tensor, offset: int, shape: Shape, strides: Shape) -> Tensor:
@@ -105,8 +107,8 @@ def joined(queue: Queue, tensors: Sequence[Tensor]) -> Iterator[Memory]:
         piece = room[: total - at]
         for i, in_tensor, in_piece in crossing(spans, range(at, at + piece.size)):
             tensor = tensors[i]
-            if in_piece == slice(0, piece.size) and tensor.strides is None and queue.owns(tensor.memory):
+            if in_piece == slice(0, piece.size) and is_ready(queue, tensor):
                 piece = tensor.memory[in_tensor]
             else:
-                _copy_part(queue, piece[in_piece], tensor, in_tensor)
+                _copy_part(queue, piece[in_piece], _little_endian(tensor), in_tensor)
         yield piece
