@@ -75,7 +75,8 @@ def export(array: Any, on_gpu: bool) -> Export:
         capsule,
         tensor.data + tensor.byte_offset,
         tuple(tensor.shape[axis] for axis in axes),
-        tuple(tensor.strides[axis] * size for axis in axes) if tensor.strides else None,
+        # CuPy divides a negative stride as if it were unsigned, and wrapping the product undoes that.
+        tuple(ctypes.c_int64(tensor.strides[axis] * size).value for axis in axes) if tensor.strides else None,
         size,
         _NAMED.get(tensor.code) or f"{_KINDS.get(tensor.code, 'opaque')}{tensor.bits}",
         not (versioned and versioned.flags & 3),  # The flags say read-only, and copied.

@@ -130,6 +130,10 @@ class Jax(Library):
     def finish(self, array: Any) -> Any:
         return sys.modules["jax"].device_put(array, self.device) if isinstance(array, np.ndarray) else array
 
+    def part(self, array: Any, memory: Memory, shape: Shape) -> Any:
+        """A JAX array is never `out`, so this only ever reshapes a finished result."""
+        return array.reshape(shape)
+
 
 class DeviceArray:
     """A result on a GPU, for a caller whose library we do not know. Any of them can adopt it without a copy."""

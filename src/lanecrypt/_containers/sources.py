@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._devices import NOTHING, Memory, Queue, of_array, of_bytes
+from .._devices import NOTHING, UNKNOWN_STREAM, Memory, Queue, of_array, of_bytes
 from .data import extent, flat
 from .libraries import NUMPY, Library
 from .ragged import Ragged
@@ -67,6 +67,8 @@ class ArrayResults(Source):
         if result.offsets is None:
             result.offsets, memory = self.library.empty((self.count + 1,), self.library.index_dtype)
             Survey(queue, replace(result.rows, valid=NOTHING)).lay_out(queue, memory)
+            if UNKNOWN_STREAM in queue.other_streams:
+                queue.wait()
             result.data = self.library.part(result.data, result.rows.data, (result.rows.data.size,))
         valid = None if result.valid is None else finish(result.valid)
         return Ragged._made(finish(result.data), finish(result.offsets), valid, self.count)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import os
+import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache
+from queue import SimpleQueue
 
 from .memory import Memory
 
@@ -24,41 +25,72 @@ def thread_count() -> int:
     return min(allowed, int(cap or allowed))
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="lanecrypt")
+class _Job:
+    """Turns that any thread may take. A helper holds a lock for as long as it might be in one."""
+
+    def __init__(self, task: Callable[[int], object], count: int) -> None:
+        self.task, self.turns = task, iter(range(count))
+        self.helpers: list[threading.Lock] = []
+        self.errors: list[BaseException] = []
+
+    def help(self) -> None:
+        busy = threading.Lock()
+        with busy:
+            self.helpers.append(busy)
+            try:
+                for turn in self.turns:
+                    self.task(turn)
+            except BaseException as error:
+                self.errors.append(error)
+
+    def close(self) -> None:
+        for _ in self.turns:
+            pass
+        for busy in self.helpers:
+            with busy:
+                pass
 
 
+class _Pool:
+    """ThreadPoolExecutor's futures cost more than a megabyte of AES for each thread, and nothing here needs them."""
+
+    def __init__(self) -> None:
+        self.jobs: SimpleQueue[_Job] = SimpleQueue()
+        self.size = 0
+
+    def offer(self, job: _Job, helpers: int) -> None:
+        with suppress(RuntimeError):  # No thread can start once the interpreter is shutting down.
+            while self.size < helpers:
+                threading.Thread(target=self._serve, name="lanecrypt", daemon=True).start()
+                self.size += 1
+        for _ in range(min(helpers, self.size)):
+            self.jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self.jobs.get().help()
+
+
+_pool = cache(_Pool)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def in_parallel(task: Callable[[int], object], count: int) -> None:
     """Call task(0) to task(count - 1), on this thread and others."""
-    turns = iter(range(count))
-
-    def take_turns() -> None:
-        for turn in turns:
-            task(turn)
-
-    helpers: list[Future[None]] = []
+    job = _Job(task, count)
     try:
-        with suppress(RuntimeError):  # No thread can start once the interpreter is shutting down.
-            for _ in range(min(thread_count(), count) - 1):
-                helpers.append(_pool().submit(take_turns))
-        take_turns()
-    finally:
-        # Even after Ctrl-C, no helper may outlive the buffers that it writes to.
-        for _ in turns:
-            pass
-        started = [helper for helper in helpers if not helper.cancel()]
+        _pool().offer(job, min(thread_count(), count) - 1)
+        for turn in job.turns:
+            task(turn)
+    finally:  # Even after Ctrl-C, no helper may outlive the buffers that it writes to.
         try:
-            wait(started)
+            job.close()
         except KeyboardInterrupt:
-            wait(started)
+            job.close()
             raise
-    for helper in started:
-        helper.result()
+    if job.errors:
+        raise job.errors[0]
 
 
 def in_parts(task: Callable[[int, int], object], size: int) -> None:

@@ -41,7 +41,7 @@ class Pointer:
 
     @classmethod
     def declare(cls) -> Self:
-        base, size = parameter("pointer", "public" if cls is Public else "secret"), parameter("scalar")
+        base, size = parameter("pointer", "public" if issubclass(cls, Public) else "secret"), parameter("scalar")
         return cls(base, size, size)
 
     def slice(self, start: Value, size: Value) -> Self:
