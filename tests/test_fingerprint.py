@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import lanecrypt as lc
-from lanecrypt._devices import base
+from lanecrypt._containers.tensors import describe
+from lanecrypt._devices import base, find
 from tensor_samples import NAMES, assert_fingerprints, awkward, contents, noise, tensor_digest, use_small_pieces
 
 
@@ -65,6 +66,15 @@ def test_many_tensors_of_mixed_sizes(device_name):
     sizes = [0, 1, 1023, 1024, 1025, 262143, 262144, 262145, 700_000, *range(2, 9000, 97)]
     tensors = {str(size): noise((size,)) for size in sizes}
     assert_fingerprints(lc.fingerprint(tensors, device=device_name), tensors)
+
+
+def test_tensors_in_a_devices_own_memory(device_name):
+    device, arrays = find(device_name), {str(size): noise((size,)) for size in (5, 4096, 300_000)}
+    tensors = {name: describe(array) for name, array in arrays.items()}
+    with device.queue() as queue:
+        for tensor in tensors.values():
+            tensor.memory = queue.local(tensor.memory)
+        assert_fingerprints(lc.fingerprint(tensors), arrays)
 
 
 def test_no_tensors():
