@@ -18,6 +18,9 @@ def pytest_configure(config):
     os.environ.setdefault("LANECRYPT_CACHE", str(config.rootpath / ".pytest_cache" / "kernels"))
     # Otherwise the first worker that touches JAX takes most of the GPU's memory.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # Otherwise PoCL builds each kernel twice and vectorises it, which takes several times as long.
+    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+    os.environ.setdefault("POCL_WORK_GROUP_METHOD", "loops")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -39,8 +39,8 @@ def _is_aes_message(name, rows):
     return name.startswith("aes") and not rows
 
 
-def _is_serial(name, rows):
-    return not rows and (name in CHAINS + HMACS or name.endswith("cbc"))
+def _may_be_delegated(name, rows):
+    return not rows and name in CHAINS + HMACS + aes("ecb", "cbc", "ctr", "gcm") + des("cbc")
 
 
 def _uses_sha_instructions(name, rows):
@@ -68,7 +68,7 @@ _LANES = "md5 sha1 sha256 hmac-sha512 blake3 parsha256 aes-128-ctr aes-192-cbc a
 
 PATHS = {
     "cpu": Path(delegates=True),
-    "cpu-own": Path(_is_serial),
+    "cpu-own": Path(_may_be_delegated),
     "cpu-avx512": Path(sample=f"{_LANES} des-ede3-cbc", needs="avx512bw"),
     "cpu-avx2": Path(sample=_LANES, needs="avx2", without=_AVX512, vector_bits=256),
     "cpu-128": Path(sample=_LANES, without=_AVX, vector_bits=128),

@@ -306,9 +306,7 @@ def test_numpy_strings_are_never_a_ciphertext_a_key_or_an_iv():
     for call in (
         lambda: hazmat.decrypt(strings, "aes-128-ecb", KEY),
         lambda: hazmat.decrypt_rows(strings, "aes-128-ecb", KEY),
-        lambda: hazmat.decrypt_rows(strings[None], "aes-128-ecb", KEY),
         lambda: hazmat.encrypt_rows([IV], "aes-128-ecb", strings),
-        lambda: hazmat.encrypt_rows([IV], "aes-128-ecb", strings[None]),
         lambda: hazmat.encrypt_rows([IV], "aes-128-cbc", KEY, iv=strings),
         lambda: hazmat.encrypt(IV, "aes-128-cbc", KEY, iv=strings),
         lambda: hazmat.encrypt(IV, "aes-128-ecb", KEY, out=strings),

@@ -4,7 +4,7 @@ import pytest
 
 import lanecrypt as lc
 import references
-from paths import on_back_ends, on_paths
+from paths import BACK_ENDS, on_back_ends, on_paths
 from samples import arguments, array_of, flipped, noise
 
 VARIANTS = ["aes-128-gcm", "aes-256-gcm"]
@@ -23,7 +23,7 @@ def test_cryptography_opens_what_we_write_and_the_reverse(device, name):
         assert lc.decrypt(references.seal(message, key, context), key, context=context, device=device) == message, size
 
 
-@on_back_ends(VARIANTS)
+@on_paths(VARIANTS, paths=["cpu-own", *BACK_ENDS])
 def test_every_short_length(device, name):
     key = arguments(name)["key"]
     for message in map(noise, range(301)):

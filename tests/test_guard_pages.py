@@ -21,7 +21,7 @@ from samples import arguments, hash_key, listed, messages_of, noise, padding_for
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
-SIZES = [*range(0, 70), 95, 96, 97, 111, 127, 128, 129, 159, 161, 255, 257, 511, 1000, 1023, 1025, 2049, 4095, 16_385]
+SIZES = [*range(70), 95, 96, 97, 111, 127, 128, 129, 159, 161, 255, 257, 511, 1000, 1023, 1025, 2049, 4095, 16_385]
 
 
 def guarded(data, side="end"):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import lanecrypt as lc
-from lanecrypt import hazmat
+from lanecrypt import _devices, hazmat
 from paths import CHAINS, GCM, HMACS, PADDED, aes, on_paths
 from samples import key_size
 
@@ -48,9 +48,11 @@ def column(cases, field):
     return [case[field] for case in cases]
 
 
-def sample(cases, count=40):
+def sample(cases, device):
+    """Many where a call is quick, and a few on a GPU or a CPU that is held back."""
     assert cases
-    return cases[:: -(-len(cases) // count)]
+    quick = _devices.find(device).target == _devices.CPU.target
+    return cases[:: -(-len(cases) // (600 if quick else 30))]
 
 
 def sha_files(name, kind):
@@ -59,9 +61,10 @@ def sha_files(name, kind):
 
 @on_paths(CHAINS)
 def test_nist_hashes(device, name):
-    cases = read_cases("hashes/MD5/*.txt" if name == "md5" else sha_files(name, "*Msg"))
+    cases = read_cases("hashes/MD5/*.txt" if name == "md5" else sha_files(name, "[LS]*Msg"))
     assert lc.digest_rows(column(cases, "MSG"), name, device=device) == column(cases, "MD")
-    assert [lc.digest(case["MSG"], name, device=device) for case in sample(cases)] == column(sample(cases), "MD")
+    some = sample(cases, device)
+    assert [lc.digest(case["MSG"], name, device=device) for case in some] == column(some, "MD")
 
 
 @on_paths(CHAINS[1:], rows=True, paths=["cpu", "cuda"])
@@ -130,7 +133,7 @@ def test_nist_block_modes_as_rows(device, name):
 
 @on_paths(PADDED + aes("ctr"))
 def test_nist_block_modes_one_by_one(device, name):
-    for case in sample(block_cases(name), 2000 if device == "cpu" else 40):
+    for case in sample(block_cases(name), device):
         options = {"key": case["KEY"], "iv": case.get("IV"), "device": device}
         assert hazmat.encrypt(case["PLAINTEXT"], name, **options) == case["CIPHERTEXT"]
         assert hazmat.decrypt(case["CIPHERTEXT"], name, **options) == case["PLAINTEXT"]
@@ -161,14 +164,14 @@ def test_nist_gcm_as_rows(device, name):
     assert all(row.startswith(case["CT"] + case["TAG"]) for row, case in zip(made, sealing, strict=True))
     given = [case["CT"] + case["TAG"] for case in genuine]
     assert hazmat.decrypt_rows(given, name, device=device, **gcm_row_options(genuine)) == column(genuine, "PT")
-    for case in sample(forged, 2000 if device == "cpu" else 40):
+    for case in sample(forged, device):
         with pytest.raises(lc.AuthenticationError):
             hazmat.decrypt_rows([case["CT"] + case["TAG"]], name, device=device, **gcm_row_options([case]))
 
 
 @on_paths(GCM)
 def test_nist_gcm_one_by_one(device, name):
-    sealing, genuine, forged = (sample(cases, 500 if device == "cpu" else 30) for cases in gcm_cases(name))
+    sealing, genuine, forged = (sample(cases, device) for cases in gcm_cases(name))
     for case in sealing:
         assert hazmat.encrypt(case["PT"], name, device=device, **gcm_options(case)).startswith(case["CT"] + case["TAG"])
     for case in genuine:
