@@ -76,7 +76,7 @@ FORKING = """
         if not (child := os.fork()):
             signal.alarm(100)
             task()
-            sys.exit()
+            os._exit(0)
         assert os.waitpid(child, 0)[1] == 0
 """
 

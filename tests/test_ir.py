@@ -44,7 +44,7 @@ def seeds(quick, in_all):
     return [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= quick)) for seed in range(in_all)]
 
 
-@pytest.mark.parametrize("seed", seeds(3, 40))
+@pytest.mark.parametrize("seed", seeds(2, 40))
 @pytest.mark.parametrize("device", ["cpu", "cpu-avx2", "cpu-128", "cuda"], indirect=True)
 def test_random_programs(device, seed):
     check_random_program(device, seed)
@@ -56,13 +56,13 @@ def test_random_programs_on_opencl(device, seed):
     check_random_program(device, seed)
 
 
-@pytest.mark.parametrize("seed", seeds(2, 10))
+@pytest.mark.parametrize("seed", seeds(1, 10))
 def test_random_programs_on_arm(seed):
     check_random_program(arm.device(), seed)
 
 
 def test_random_programs_reach_every_operation():
-    traced = [ir.trace(programs.kernel_of(programs.Generator(seed)), PTX) for seed in range(3)]
+    traced = [ir.trace(programs.kernel_of(programs.Generator(seed)), PTX) for seed in range(2)]
     reached = {(node.op, node.args[0].bits) for program in traced for node in walk(program.body) if node.args}
     at_every_width = "add sum sub mul div rem and or xor shl shr rotl eq ne lt le byteswap cast view shuffle"
     assert {(op, bits) for op in at_every_width.split() for bits in programs.WIDTHS} <= reached

@@ -28,7 +28,7 @@ def folder(tmp_path, monkeypatch):
 def newcomer(base=CPU, rewrite=lambda source: source):
     """The device as a new process finds it, with no kernel loaded. It counts what it compiles."""
     device = base.restricted()
-    device.compiled = 0
+    device.compiled, device.delegates = 0, False
 
     def compile_and_count(program, source):
         device.compiled += 1

@@ -24,14 +24,13 @@ TARGETS = {
 
 
 def cases():
-    """DES takes long to trace, and has just two circuits, so by default one target of each kind has all its variants."""
+    """Every variant runs for one x86, one Arm and one GPU target. The other targets get a sample without --slow."""
     for name, (label, target) in product(kernels(), TARGETS.items()):
         if not (target.gpu and name in CPU_ONLY):
-            variants = variants_of(name, target.gpu)
-            later = [] if label in ("avx2", "nvidia") else [each for each in variants if "des" in each][1:]
-            yield pytest.param(name, target, [each for each in variants if each not in later], id=f"{name}-{label}")
-            if later:
-                yield pytest.param(name, target, later, id=f"{name}-{label}-des", marks=pytest.mark.slow)
+            variants, stride = variants_of(name, target.gpu), 1 if label in ("avx2", "arm", "nvidia") else 13
+            yield pytest.param(name, target, variants[::stride], id=f"{name}-{label}")
+            if variants[::stride] != variants:
+                yield pytest.param(name, target, variants, id=f"{name}-{label}-all", marks=pytest.mark.slow)
 
 
 @pytest.mark.parametrize(("name", "target", "variants"), list(cases()))
