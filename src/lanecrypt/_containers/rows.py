@@ -147,6 +147,11 @@ class Survey:
         return np.full(-(-self.rows.count // self.run), self.run * self.result_width, np.uint64)
 
     @property
+    def extremes(self) -> tuple[int, ...]:
+        """The least and the greatest size, or nothing if every row is null."""
+        return (self.shortest, self.longest) if self.rows.count and self.shortest <= self.longest else ()
+
+    @property
     def uneven(self) -> bool:
         """Whether lanes would idle enough to pay for sorting the rows."""
         return self.longest >= 256 and self.longest * self.rows.count > 1.5 * self.total

@@ -91,7 +91,8 @@ class ArraySource(ArrayResults):
             inner = [tensor.item_size * math.prod(tensor.shape[axis:]) for axis in range(2, len(tensor.shape) + 1)]
             if list(tensor.strides[1:]) == inner:
                 return Rows.even(self.memory, self.count, self.width, tensor.strides[0])[start:stop]
-        self.tensor = replace(tensor, memory=flat(queue, tensor), strides=None)
+        if tensor.strides:
+            self.tensor = replace(tensor, memory=flat(queue, tensor), strides=None)
         return Rows.even(self.tensor.memory, self.count, self.width)[start:stop]
 
 

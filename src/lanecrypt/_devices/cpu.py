@@ -16,8 +16,8 @@ from .memory import Memory, new_memory, with_cleanup
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_uint64)
 _LONGEST_SHARE = 1 << 26
 """Python answers Ctrl-C only between shares."""
-_SHARES_PER_THREAD = 4
-"""Threads take shares as they come free, so a slow or late thread delays the call little."""
+_SHORT_SHARE, _MOST_TURNS = 4 << 20, 4
+"""Threads take shares as they come free, which evens out a slow one. But each turn needs the interpreter's lock."""
 
 
 @cache
@@ -106,7 +106,8 @@ class CpuQueue(Queue):
         if count == 1 and work < 2 * _LONGEST_SHARE:
             kernel.handle(kernel.layout.pack(*flatten(items, items, arguments)), 0)
             return
-        shares = min(work // threads.GRAIN, max(_SHARES_PER_THREAD * count, work // _LONGEST_SHARE))
+        turns = min(max(work // (count * _SHORT_SHARE), 1), _MOST_TURNS)
+        shares = min(work // threads.GRAIN, max(count * turns, work // _LONGEST_SHARE))
         share = -(-items // shares)
         block = kernel.layout.pack(*flatten(items, share, arguments))
         threads.in_parallel(lambda group: kernel.handle(block, group), -(-items // share))

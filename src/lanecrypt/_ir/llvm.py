@@ -14,7 +14,6 @@ _INTRINSICS = {
     "x86.pclmulqdq": {"pclmul"},
     "x86.pclmulqdq.256": {"vpclmulqdq"},
     "x86.pclmulqdq.512": {"vpclmulqdq", "avx512f"},
-    **{f"x86.sha1{step}": {"sha"} for step in ("rnds4", "nexte", "msg1", "msg2")},
     **{f"x86.sha256{step}": {"sha"} for step in ("rnds2", "msg1", "msg2")},
     **{f"aarch64.crypto.{step}": {"neon", "aes"} for step in ("aese", "aesd", "aesmc", "aesimc")},
     **{f"aarch64.crypto.sha256{step}": {"neon", "sha2"} for step in ("h", "h2", "su0", "su1")},

@@ -14,9 +14,9 @@ _MOST_ROWS = 1 << 23
 """This bounds the scratch memory that grows with the rows: an order, and nonces."""
 
 
-def is_few_and_long(survey: Survey) -> bool:
+def are_few_and_long(count: int, size: int) -> bool:
     """Whether rows are better taken one at a time, since they could not fill the lanes."""
-    return survey.rows.count <= 64 and survey.longest > 256 << 10
+    return count <= 64 and size > 256 << 10
 
 
 @dataclass
@@ -36,11 +36,16 @@ def batches(
     queue: Queue, survey: Survey, others: Sequence[Rows], outputs: Sequence[Rows], most_rows: int = _MOST_ROWS
 ) -> Iterator[Batch]:
     """The surveyed rows with their companions, local to the queue. Outputs have no gaps, and go back after."""
-    total = survey.rows.count
+    total, inputs = survey.rows.count, [survey.rows, *others]
+    if 0 < total <= most_rows and not survey.uneven and all(_is_local(queue, rows) for rows in (*inputs, *outputs)):
+        mark = queue.mark()
+        yield Batch(inputs, [*outputs], NOTHING, survey.total)
+        queue.release(mark)
+        return
     pending = [(0, total)] if total else []
     while pending:
         start, stop = pending.pop()
-        parts = [rows[start:stop] for rows in (survey.rows, *others, *outputs)]
+        parts = [rows[start:stop] for rows in (*inputs, *outputs)]
         if stop - start > most_rows:
             pending += [(start + most_rows, stop), (start, start + most_rows)]
             continue

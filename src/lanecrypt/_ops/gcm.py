@@ -157,10 +157,9 @@ def launch_rows(queue: Queue, key_size: int, batch: Batch, header: int, failed: 
     queue.launch(kernel, batch.count, work, rows, out, ivs, aads, key_rows, batch.order, header, judged, failed, keys)
 
 
-def check_utf8(queue: Queue, batch: Batch, failed: Memory) -> None:
+def check_utf8(queue: Queue, rows: Rows, verdicts: Memory, failed: Memory) -> None:
     """Reject decrypted rows that are not UTF-8."""
-    out, verdicts = batch.outputs
-    queue.launch(_UTF8.on(queue.device), batch.count, 2 * batch.size, out, verdicts.data, failed)
+    queue.launch(_UTF8.on(queue.device), rows.count, 2 * rows.data.size, rows, verdicts, failed)
 
 
 def _check_message(device: Device, key_size: int, decrypt: bool = False, public_count: bool = True) -> bool:
@@ -217,7 +216,7 @@ def _check_utf8(device: Device) -> bool:
     with device.queue() as queue:
         rows, verdicts = (sample(queue, ["a\xe9\u20ac\U0001f511".encode() * 3, b"ab\xe2\x82"]), queue.scratch(2))
         queue.fill(verdicts, 1)
-        check_utf8(queue, Batch([rows], [rows, Rows.even(verdicts, 2, 1)], NOTHING, 0), new_flag(queue))
+        check_utf8(queue, rows, verdicts, new_flag(queue))
         return queue.read(verdicts) == b"\1\0"
 
 

@@ -16,7 +16,7 @@ from .._devices import CPU, NOTHING, Memory, Queue
 from .._devices.threads import in_parallel
 from .algorithms import hash_named
 from .backlog import for_good, for_now
-from .batches import batches, is_few_and_long, keep_nulls, output_for, results_for
+from .batches import are_few_and_long, batches, keep_nulls, output_for, results_for
 from .engine import Engine
 from .lazy import lazy_on_dask
 from .placement import named_device, place
@@ -47,7 +47,7 @@ def digest_rows(
     """
     (engine, secret), source = _engine_and_key(algorithm, key), source_of(rows)
     output, size = output_for(source, out), source.memory.size
-    few = engine.serial and source.count <= 64 and size > source.count * (256 << 10)
+    few = engine.serial and are_few_and_long(source.count, size // (source.count or 1))
     chosen = place(device, source.memory, engine.work(size, source.count), size + 32 * source.count, serial=few)
     with chosen.queue(source.memory, output.memory if output else NOTHING) as queue:
         results = (
@@ -69,7 +69,7 @@ def _digest_batch(
 
 def write_digests(queue: Queue, engine: Engine, key: Memory | None, as_hex: bool, survey: Survey, out: Rows) -> None:
     """Hash the surveyed rows, wherever they are, into dense rows, wherever those are."""
-    if not is_few_and_long(survey):
+    if not are_few_and_long(out.count, survey.longest):
         for batch in batches(
             queue, survey, [], [out], most_rows=1 << 26 if engine.serial and not survey.uneven else 1 << 22
         ):

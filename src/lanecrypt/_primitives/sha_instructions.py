@@ -1,4 +1,4 @@
-"""SHA-1 and SHA-256 compression on the SHA instructions of x86 and Arm.
+"""SHA-256 compression on the SHA instructions of x86 and Arm. For SHA-1, vector lanes are faster.
 
 A word here holds four consecutive words of a message. Several messages may lie side by side in it, and
 their instructions then interleave, which hides the latency of each.
@@ -10,22 +10,20 @@ from collections.abc import Callable, Sequence
 
 from .._ir import Target, Word, constant, intrinsic, join, shuffle
 from .merkle_damgard import Hash
-from .sha1 import SHA1
 from .sha2 import SHA224, SHA256, SMALL
 
 Compress = Callable[[Sequence[Word], Sequence[Word]], list[Word]]
 
 
 def instructions_for(algorithm: Hash, target: Target) -> Compress | None:
-    if algorithm in (SHA224, SHA256):
-        return _x86_sha256 if "sha" in target.features else _arm_sha256 if "sha2" in target.features else None
-    return _x86_sha1 if algorithm is SHA1 and "sha" in target.features else None
+    if algorithm not in (SHA224, SHA256):
+        return None
+    return _x86_sha256 if "sha" in target.features else _arm_sha256 if "sha2" in target.features else None
 
 
 def _each(name: str, *args: Word) -> Word:
-    """One instruction for each message. A scalar argument is an immediate."""
-    starts = range(0, args[0].lanes, 4)
-    return join([intrinsic(name, *[x if x.lanes == 1 else x[i : i + 4] for x in args]) for i in starts])
+    """One instruction for each message."""
+    return join([intrinsic(name, *[x[i : i + 4] for x in args]) for i in range(0, args[0].lanes, 4)])
 
 
 def _mix(a: Word, b: Word, pattern: Sequence[int]) -> Word:
@@ -48,19 +46,6 @@ def _x86_sha256(state: Sequence[Word], block: Sequence[Word]) -> list[Word]:
         cdgh = _each("x86.sha256rnds2", cdgh, abef, wk)
         abef = _each("x86.sha256rnds2", abef, cdgh, wk.rearrange((2, 3, 2, 3)))
     return [state[0] + _mix(abef, cdgh, (3, 2, 7, 6)), state[1] + _mix(abef, cdgh, (1, 0, 5, 4))]
-
-
-def _x86_sha1(state: Sequence[Word], block: Sequence[Word]) -> list[Word]:
-    backwards = 3, 2, 1, 0
-    start, e = state[0].rearrange(backwards), _mix(state[1], constant([0] * state[1].lanes), (4, 4, 4, 0))
-    w = [quad.rearrange(backwards) for quad in block]
-    abcd = before = start
-    for t in range(20):
-        if t >= 4:
-            w.append(_each("x86.sha1msg2", _each("x86.sha1msg1", w[t - 4], w[t - 3]) ^ w[t - 2], w[t - 1]))
-        with_e = _each("x86.sha1nexte", before, w[t]) if t else w[t] + e
-        before, abcd = abcd, _each("x86.sha1rnds4", abcd, with_e, constant(t // 5, 8))
-    return [(abcd + start).rearrange(backwards), _each("x86.sha1nexte", before, e).rearrange(backwards)]
 
 
 def _arm_sha256(state: Sequence[Word], block: Sequence[Word]) -> list[Word]:
