@@ -8,7 +8,7 @@ import references
 from lanecrypt import hazmat
 from lanecrypt._containers.sources import ListSource
 from lanecrypt._devices import PIECE
-from lanecrypt._ops import batches, blocks, cipher_rows, gcm, hashing, merkle_damgard
+from lanecrypt._ops import batches, block_rows, blocks, gcm, gcm_rows, hashing, merkle_damgard
 from paths import on_back_ends, on_paths
 from samples import (
     arguments,
@@ -39,7 +39,7 @@ def small_batches(monkeypatch):
             counts.append(batch.count)
             yield batch
 
-    for module in hashing, cipher_rows:
+    for module in hashing, block_rows, gcm_rows:
         monkeypatch.setattr(module, "batches", limited)
     monkeypatch.setattr(batches, "PIECE", 1000)
     monkeypatch.setattr(ListSource, "_BATCH", 37)
@@ -178,3 +178,15 @@ def test_a_host_message_streams_through_a_tree_hash(device, name):
     """The CPU, which other tests check, takes the message whole."""
     message = several_pieces(device)
     assert lc.digest(message, name, device=device) == lc.digest(message, name, device="cpu")
+
+
+@on_paths(["aes-256-gcm"], paths=["cuda"])
+def test_host_rows_stream_through_a_gpu(device, name):
+    data = np.frombuffer(several_pieces(device), np.uint8)
+    rows = lc.Ragged(data, np.sort(np.random.default_rng(0).integers(0, len(data), 300_000)))
+    digests = [lc.digest_rows(rows, "sha256", device=each) for each in (device, "cpu")]
+    assert np.array_equal(*digests)
+    for sealer, opener in (device, "cpu"), ("cpu", device):
+        opened = lc.decrypt_rows(lc.encrypt_rows(rows, KEY, device=sealer), KEY, device=opener)
+        assert np.array_equal(opened.data, data[rows.offsets[0] : rows.offsets[-1]])
+        assert np.array_equal(opened.offsets, rows.offsets - rows.offsets[0])
