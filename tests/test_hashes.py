@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -172,6 +173,20 @@ def test_a_hasher_keeps_neither_the_callers_key_nor_its_data(name):
     key[:], data[:] = b"\0" * 32, b"reused!"
     data += b"a buffer that is still exported cannot grow"
     assert hasher.digest() == references.digest(b"message", name, noise(32))
+
+
+@pytest.mark.parametrize("name", ["blake3", "parsha256"])
+def test_a_hashers_memory_does_not_grow_with_the_message(name):
+    piece, hasher, held = noise(4_000_037), lc.hasher(name), []
+    lc.digest(piece * 3, name)
+    tracemalloc.start()
+    try:
+        for _ in range(40):
+            hasher.update(piece)
+            held.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert max(held) < 24 << 20
 
 
 @pytest.mark.parametrize("name", CHAINS)

@@ -6,6 +6,7 @@ import pytest
 
 import lanecrypt as lc
 import references
+from lanecrypt import _devices
 from paths import on_back_ends, on_paths
 from samples import flipped, listed, matrix, messages_of, noise
 
@@ -142,3 +143,30 @@ def test_work_that_outgrows_the_table_of_entries(device, name, monkeypatch):
     assert lc.digest(message, variant, device=device) == references.digest(message, variant)
     assert lc.digest_rows(rows, variant, device=device) == references.digests(rows, variant)
     assert lc.digest_rows(rows[:9], variant, device=device) == references.digests(rows[:9], variant)
+
+
+@on_back_ends(["parsha256"])
+@pytest.mark.parametrize(("height", "rounds", "table_size"), [(8, 20, 20_000), (12, 14, 300_000)])
+def test_a_tall_tree_whose_rounds_outgrow_the_tables(device, name, height, rounds, table_size, monkeypatch):
+    variant, message = f"{name}-t{height}-iv256", noise((48 << height) * (rounds + 2) + 777)
+    assert lc.digest(message, variant, device=device) == references.digest(message, variant)
+    monkeypatch.setattr("lanecrypt._ops.parsha._table_size", lambda queue: table_size)
+    assert lc.digest(message, variant, device=device) == references.digest(message, variant)
+
+
+@on_paths(["parsha256"], paths=["opencl", "cuda"])
+def test_a_gpu_has_no_launch_for_each_round(device, name, monkeypatch):
+    variant, counts = f"{name}-t12-iv256", []
+    lc.digest(bytes(1 << 20), variant, device=device)
+    queue_type = type(_devices.find(device).new_queue())
+    launch = queue_type.launch
+
+    def counted(*arguments):
+        counts[-1] += 1
+        launch(*arguments)
+
+    monkeypatch.setattr(queue_type, "launch", counted)
+    for rounds in 20, 120:
+        counts.append(0)
+        lc.digest(bytes((48 << 12) * rounds), variant, device=device)
+    assert 0 < counts[0] == counts[1]
