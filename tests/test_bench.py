@@ -56,6 +56,16 @@ def test_a_gpu_is_timed_on_host_and_resident_data(bench, device_name):
     assert all(rate > 0 for rate in report["devices"][0]["limits"].values())
 
 
+def test_short_bytes_are_marked_as_delegated(bench):
+    results = bench("aes-128-gcm/decrypt", "encrypt", "-d", "auto", "-s", "64,1MB", "--data", "bytes")["results"]
+    assert [each["parts"]["delegated"] for each in results] == [True, False] * 2
+
+
+def test_starting_a_process(bench):
+    (result,) = bench("startup", "-d", "cpu", "--no-limits")["results"]
+    assert result["call"]["seconds"] > 0.01 and result["parts"] is None
+
+
 def test_serial_cases_are_capped_on_a_gpu(device_name):
     device = find(device_name)
     sizes = [trial.size for trial in run.plan(catalogue.chosen(["serial"]), [2048 * MIB], [device], [])]

@@ -29,7 +29,7 @@ def bench(
     size: Annotated[list[str] | None, _several("--size", "SIZE", "Such as 64, 1KB or 2GiB. Default: 64MiB.")] = None,
     data: Annotated[
         list[str] | None,
-        typer.Option(metavar="PLACE", help="host, resident, or both with a comma. Default: each device's own memory."),
+        typer.Option(metavar="PLACE", help="host, resident, or bytes (with no out=). Default: each device's own."),
     ] = None,
     threads: Annotated[int | None, typer.Option(min=1, help="CPU threads, for us and for peers that have any.")] = None,
     seconds: Annotated[float, typer.Option(min=0, help="How long to repeat each call.")] = 0.1,
@@ -50,8 +50,8 @@ def bench(
         return print("\n".join(f"{name:28}{about}" for name, about in lines))
     if threads:
         os.environ.update(LANECRYPT_THREADS=str(threads), POLARS_MAX_THREADS=str(threads))
-    if not {*(places := _items(data))} <= {"host", "resident"}:
-        raise ValueError("--data takes host, resident, or host,resident")
+    if not {*(places := _items(data))} <= {"host", "resident", "bytes"}:
+        raise ValueError("--data takes host, resident or bytes, or several with commas")
     chosen, sizes = (
         catalogue.chosen(_items(cases) or ["quick"]),
         [parse_size(each) for each in _items(size) or ["64MiB"]],

@@ -65,11 +65,9 @@ class Parts:
 class _Stopwatch:
     def __init__(self) -> None:
         self.spent: dict[tuple[str, str], float] = defaultdict(float)
-        self.saw_queue = False
         self._thread, self._lock = threading.local(), threading.Lock()
 
     def observe(self, queue: Queue) -> None:
-        self.saw_queue = True
         for method, part in _PARTS.items():
             setattr(queue, method, self._around(getattr(queue, method), queue, part))
 
@@ -101,8 +99,8 @@ class _Stopwatch:
         return Parts(ran_on, not kernels, kernels.get(ran_on, 0.0), transfer, allocation)
 
 
-def parts_of(call: Callable[[], Any], runs: int) -> Parts | None:
-    """The run with the median kernel time, or None if the call did its work in another process."""
+def parts_of(call: Callable[[], Any], runs: int) -> Parts:
+    """Those of the run with the median kernel time."""
     seen = []
     for _ in range(runs):
         stopwatch = _Stopwatch()
@@ -111,7 +109,5 @@ def parts_of(call: Callable[[], Any], runs: int) -> Parts | None:
             call()
         finally:
             OBSERVERS.remove(stopwatch.observe)
-        if not stopwatch.saw_queue:
-            return None
         seen.append(stopwatch.parts())
     return sorted(seen, key=lambda parts: parts.kernel)[runs // 2]

@@ -48,6 +48,7 @@ class Job:
     rows: int | None = None
     peers: Sequence[Callable[[], Peer]] = ()
     """Each raises ImportError if its library is not installed."""
+    in_this_process: bool = True
 
 
 @dataclass(frozen=True)

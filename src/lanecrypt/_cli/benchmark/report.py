@@ -40,7 +40,9 @@ def print_json(limits: dict[Device, Limits | None], results: list[Result]) -> No
 
 def print_tables(limits: dict[Device, Limits | None], results: list[Result]) -> None:
     console = Console(markup=False, highlight=False, emoji=False, width=1000)
-    console.print(_limits_table(limits), "", _results_table(results), "", sep="")
+    if limits:
+        console.print(_limits_table(limits), "", sep="")
+    console.print(_results_table(results), "", sep="")
     notes = [*_NOTES, *["*: delegated to OpenSSL."] * any(each.parts and each.parts.delegated for each in results)]
     weak = {each.case for each in results if (each.verified_against or "").startswith("lanecrypt")}
     if weak:
@@ -70,7 +72,7 @@ def _results_table(results: list[Result]) -> Table:
     for each in results:
         call, parts = each.call, each.parts
         device = each.device + (f": {parts.ran_on}" if parts and each.device == "auto" else "")
-        labels = each.case, device + "*" * bool(parts and parts.delegated), each.data.split()[0]
+        labels = each.case, device + "*" * bool(parts and parts.delegated), each.data
         if not call:
             table.add_row(*labels, "", "FAILED" if each.error else "skipped", *[""] * 6, each.error or each.skipped)
             continue
@@ -105,7 +107,7 @@ def _scaled(value: float | None, unit: str) -> str:
 
 
 def _size(size: int) -> str:
-    power = max(power for power in range(4) if size >= 1000 * 1024**power / 1024 or not power)
+    power = max(power for power in range(4) if size >= 0.995 * 1024**power)
     return f"{_figure(size / 1024**power)} {('B', 'KiB', 'MiB', 'GiB')[power]}"
 
 

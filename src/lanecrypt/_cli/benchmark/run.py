@@ -11,7 +11,7 @@ from ..._devices import CPU, Device, find
 from ..common import explain
 from .clocks import Parts, parts_of, timed
 from .job import Case, Job, Setting
-from .stock import Home, Stock
+from .stock import BytesHome, Home, Stock
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class Result:
     case: str
     device: str
     data: str
-    """The device that holds the input and the output, and the library that they belong to."""
+    """Where the input and the output lie: "host", "bytes", or a device."""
+    framework: str
     call: Rate | None = None
     kernels: Rate | None = None
     parts: Parts | None = None
@@ -58,15 +59,15 @@ class Trial:
     case: Case
     size: int
     device: Device | None
-    holder: Device
-    """Where the data lies."""
+    holder: Device | None
+    """Where the data lies, or None for bytes objects."""
 
 
-def _holders(device: Device | None, places: Sequence[str]) -> list[Device]:
+def _holders(device: Device | None, places: Sequence[str]) -> list[Device | None]:
     own = device.space if device else None
     if not places:
         return [own or CPU]
-    return [CPU if place == "host" else own or find("cuda") for place in places]
+    return [(own or find("cuda")) if place == "resident" else CPU if place == "host" else None for place in places]
 
 
 def plan(cases: list[Case], sizes: list[int], devices: list[Device | None], places: Sequence[str]) -> list[Trial]:
@@ -77,7 +78,7 @@ def plan(cases: list[Case], sizes: list[int], devices: list[Device | None], plac
             for device in devices:
                 caps = case.largest, case.largest_on_gpu if device and device.target.gpu else None
                 capped = min([size, *filter(None, caps)])
-                holders = [CPU] if case.host_only else _holders(device, places)
+                holders: list[Device | None] = [CPU] if case.host_only else _holders(device, places)
                 trials += [Trial(case, capped, device, holder) for holder in holders]
     return list(dict.fromkeys(trials))
 
@@ -85,19 +86,19 @@ def plan(cases: list[Case], sizes: list[int], devices: list[Device | None], plac
 class Bench:
     def __init__(self, budget: float, with_peers: bool) -> None:
         self._budget, self._with_peers, self._stock = budget, with_peers, Stock()
-        self._home_on = cache(lambda device: Home(self._stock, device))
+        self._home_on = cache(lambda device: Home(self._stock, device) if device else BytesHome(self._stock))
 
     def measure(self, trial: Trial) -> Result:
         """One trial's failure is recorded in its result, so that the others are not lost."""
         home = self._home_on(trial.holder)
         name = trial.device.id if trial.device else "auto"
-        result = Result(trial.case.name, name, f"{home.device.id if home.resident else 'host'} {home.framework}")
+        result = Result(trial.case.name, name, home.place, home.framework)
         try:
             with ExitStack() as cleanup:
                 job = trial.case.prepare(Setting(trial.size, home, trial.device, cleanup))
                 self._time(job, home, result)
                 if self._with_peers and not result.error:
-                    holder = trial.holder if trial.case.peers_follow_data else CPU
+                    holder = home.device if trial.case.peers_follow_data else CPU
                     key = "peers", trial.case.name, trial.size, holder
                     result.peers = self._stock.once(key, lambda: self._peers(job, holder))
         except ImportError as error:
@@ -115,9 +116,9 @@ class Bench:
         result.call, result.verified_against = Rate(job.size, job.rows, timing.seconds), job.reference
         result.runs, result.first_call_seconds = timing.runs, timing.first_seconds
         del timing
-        result.parts = parts_of(job.call, 5 if result.runs >= 10 else 1)
-        if result.parts and not result.parts.delegated:
-            result.kernels = Rate(job.size, job.rows, result.parts.kernel)
+        if job.in_this_process:
+            parts = result.parts = parts_of(job.call, 5 if result.runs >= 10 else 1)
+            result.kernels = None if parts.delegated else Rate(job.size, job.rows, parts.kernel)
 
     def _peers(self, job: Job, holder: Device) -> list[PeerResult]:
         results = []

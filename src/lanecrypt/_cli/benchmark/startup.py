@@ -28,4 +28,6 @@ def _start(warm: bool, setting: Setting) -> Job:
             environment = {**os.environ, **({} if warm else {"LANECRYPT_CACHE": empty})}
             return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True).stdout.strip()
 
-    return Job(call, lambda result: bool(result == hashlib.sha256(b"abc").hexdigest()), "hashlib", 3)
+    return Job(
+        call, lambda result: bool(result == hashlib.sha256(b"abc").hexdigest()), "hashlib", 3, in_this_process=False
+    )

@@ -87,6 +87,7 @@ class Home:
 
     def __init__(self, stock: Stock, device: Device) -> None:
         self.stock, self.device, self.resident = stock, device, device.space is not None
+        self.place = device.id if self.resident else "host"
         self.framework, self._library = _library_on(device)
         self._held: dict[Hashable, tuple[Any, Memory]] = {}
 
@@ -120,3 +121,18 @@ class Home:
             self._held[key] = array, describe(array).memory
         array, memory = self._held[key]
         return self._library.part(array, memory[:size], shape)
+
+
+class BytesHome(Home):
+    """A message is a bytes object and there is no `out=`, as in most short calls."""
+
+    def __init__(self, stock: Stock) -> None:
+        super().__init__(stock, CPU)
+        self.place = "bytes"
+
+    def noise(self, *shape: int, stream: int = 0) -> Any:
+        array = super().noise(*shape, stream=stream)
+        return array.tobytes() if len(shape) == 1 else array
+
+    def room(self, *shape: int, number: int = 0) -> None:
+        return None
