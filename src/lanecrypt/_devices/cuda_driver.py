@@ -89,6 +89,8 @@ def compile_cubin(source: str, architecture: str) -> bytes:
     except ImportError:
         raise DeviceError(f"cuda-core is not installed; {_INSTALL}") from None
     try:
-        return bytes(Program(source, "c++", ProgramOptions(arch=architecture)).compile("cubin").code)
+        return bytes(
+            Program(source, "c++", ProgramOptions(arch=architecture, disable_warnings=True)).compile("cubin").code
+        )
     except Exception as error:  # cuda-core does not export its exception classes.
         raise DeviceError(f"{compiler_version()} could not build a kernel for {architecture}: {error}") from error

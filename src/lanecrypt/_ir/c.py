@@ -36,7 +36,9 @@ CUDA = Dialect(
     pointer_field="u8 *a{index};",
     pointer="p.a{index}",
     spaces={"pointer": "", "shared": "", "private": "", "table": "const "},
-    shared="extern __shared__ uint4 pool[];",
+    # Unless its address is pinned, the compiler may work it out again in a loop, and add it to every lookup.
+    shared="extern __shared__ uint4 room[]; u32 start = __cvta_generic_to_shared(room); "
+    'asm volatile("mov.u32 %0, %0;" : "+r"(start)); void *pool = __cvta_shared_to_generic(start);',
     table="__constant__",
     vector="make_uint{lanes}({values})",
     thread="threadIdx.x",

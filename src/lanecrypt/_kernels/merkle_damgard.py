@@ -111,20 +111,13 @@ class Padding:
 
 
 def hash_rows(
-    target: Target,
-    algorithm: Hash,
-    hmac: bool,
-    width: int | None,
-    /,
-    rows: Rows,
-    order: Order,
-    out: Digests,
-    keys: Keys,
-) -> None:
+    target: Target, algorithm: Hash, hmac: bool, threads: int, width: int | None, /,
+    rows: Rows, order: Order, out: Digests, keys: Keys,
+) -> None:  # fmt: skip
     """A digest for each row. With a `width`, every row has that size, so the padding folds into constants."""
     core = Core(algorithm, target, many=True)
     lanes, block_size = core.lanes, algorithm.block_size
-    group_of(128)
+    group_of(threads)
     for first in items(lanes.width):
         indices = [first] if width else order.batch(first, lanes.width, rows.count)
         messages = [rows.data.slice(first * rows.stride, width)] if width else rows.locate(indices)

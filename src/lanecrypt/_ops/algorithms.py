@@ -36,7 +36,7 @@ class Cipher:
     @cached_property
     def cost(self) -> int:
         """A CPU's time for a byte, where AES-CTR takes 1."""
-        return (5 if self.key_size == 8 else 12) if self.family == "des" else 2 if self.mode == "gcm" else 1
+        return (3 if self.key_size == 8 else 8) if self.family == "des" else 2 if self.mode == "gcm" else 1
 
 
 _AES_MODES: tuple[Mode, ...] = "ecb", "cbc", "ctr", "gcm"

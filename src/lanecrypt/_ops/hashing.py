@@ -48,7 +48,7 @@ def digest_rows(
     (engine, secret), source = _engine_and_key(algorithm, key), source_of(rows)
     output, size = output_for(source, out), source.memory.size
     few = engine.serial and are_few_and_long(source.count, size // (source.count or 1))
-    chosen = place(device, source.memory, engine.work(size, source.count), size + 32 * source.count, serial=few)
+    chosen = place(device, source.memory, engine.work(size, source.count), 2 * (size + 32 * source.count), serial=few)
     with chosen.queue(source.memory, output.memory if output else NOTHING) as queue:
         results = (
             _digest_batch(queue, engine, secret, bool(hex), source, source.batch(queue, start, stop), output)

@@ -19,8 +19,8 @@ from .engine import Engine, Stream, noise
 
 _LONGEST_LAUNCH = 1 << 20
 """One GPU thread hashes tens of megabytes a second, and a launch must stay well under 100 ms."""
-_WORTH_SPECIALISING = 1 << 20
-"""This many rows of one width get a GPU kernel of their own."""
+_WORTH_SPECIALISING = 1 << 18
+"""This many rows of like size get a GPU kernel of their own."""
 _PADS = 0x36, 0x5C
 
 
@@ -131,13 +131,16 @@ class MerkleDamgard(Engine):
         return _Chain(self.algorithm) if key is None else _Hmac(device, self.algorithm, key)
 
     def rows(self, queue: Queue, batch: Batch, survey: Survey, key: Memory | None, as_hex: bool) -> None:
-        rows = batch.inputs[0]
-        even = not (rows.index_size or rows.valid.size) and 0 < rows.width <= self.block_size
-        special = even and queue.device.target.gpu and survey.rows.count >= _WORTH_SPECIALISING
-        self.launch(queue, batch, key, as_hex, rows.width if special else None)
+        rows, many = batch.inputs[0], queue.device.target.gpu and survey.rows.count >= _WORTH_SPECIALISING
+        short = not (rows.index_size or rows.valid.size) and 0 < rows.width <= self.block_size
+        # Warps that start together on rows of one length stay together, and so share the instruction cache.
+        in_step = many and survey.longest > 4 * self.block_size and not survey.uneven
+        self.launch(queue, batch, key, as_hex, 512 if in_step else 128, rows.width if many and short else None)
 
-    def launch(self, queue: Queue, batch: Batch, key: Memory | None, as_hex: bool, width: int | None) -> None:
-        kernel = _ROWS.on(queue.device, self.algorithm, self.keyed, width)
+    def launch(
+        self, queue: Queue, batch: Batch, key: Memory | None, as_hex: bool, threads: int, width: int | None
+    ) -> None:
+        kernel = _ROWS.on(queue.device, self.algorithm, self.keyed, threads, width)
         states = NOTHING if key is None else self._states(queue, key)
         work = self.work(batch.size, batch.count * (1 + self.keyed))
         queue.launch(kernel, batch.count, work, batch.inputs[0], batch.order, batch.outputs[0].data, as_hex, states)
@@ -158,14 +161,14 @@ def _check_chain(device: Device, algorithm: Hash) -> bool:
         return chain.finish(queue) == hashlib.new(algorithm.name, message).digest()
 
 
-def _check_rows(device: Device, algorithm: Hash, keyed: bool, width: int | None) -> bool:
+def _check_rows(device: Device, algorithm: Hash, keyed: bool, threads: int, width: int | None) -> bool:
     engine, key, name = MerkleDamgard(algorithm, keyed), noise(20), algorithm.name
     messages = [noise(width + 1)[:width], noise(width)] if width else [noise(size) for size in (0, 3, 56, 119, 300)]
     expected = [hmac.digest(key, each, name) if keyed else hashlib.new(name, each).digest() for each in messages]
     with device.queue() as queue:
         rows, out = sample(queue, messages), queue.scratch(len(messages) * engine.digest_size)
         batch = Batch([Rows.even(rows.data, 2, width) if width else rows], [Rows.repeated(out)], NOTHING, 0)
-        engine.launch(queue, batch, of_bytes(key) if keyed else None, False, width)
+        engine.launch(queue, batch, of_bytes(key) if keyed else None, False, threads, width)
         return queue.read(out) == b"".join(expected)
 
 

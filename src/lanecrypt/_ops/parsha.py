@@ -172,7 +172,7 @@ class _Stream(Stream):
 
 
 class Parsha256(Engine):
-    digest_size, cost = 32, 5
+    digest_size, cost = 32, 10
 
     def __init__(self, algorithm: Parsha) -> None:
         self.algorithm, self.name = algorithm, algorithm.name

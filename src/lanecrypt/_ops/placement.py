@@ -12,7 +12,7 @@ from .._errors import DeviceError
 
 # Rough rates in bytes a second. They need only tell a clear win from a clear loss.
 _AES_PER_THREAD = 6e9
-_COPY_PER_THREAD, _BUS = 5e9, 22e9
+_COPY_PER_THREAD, _BUS = 5e9, 18e9
 _GPU_DELAY = 500e-6
 
 

@@ -87,7 +87,7 @@ class RowJob(ABC):
             and not self.decrypt
             and are_few_and_long(source.count, size // (source.count or 1))
         )
-        chosen = place(device, source.memory, 2 * self.cipher.cost * size, 3 * size, serial=serial)
+        chosen = place(device, source.memory, 2 * self.cipher.cost * size, 5 * size, serial=serial)
         with chosen.queue(source.memory, *self._memories(), self.output.memory if self.output else NOTHING) as queue:
             self.queue = queue
             self.keys = NOTHING if self.key.source else prepare(queue, self.cipher, self.key.one, NOTHING, self.decrypt)
