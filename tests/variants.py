@@ -17,7 +17,7 @@ _KEYS = [*product(["aes"], _AES_SIZES), *product(["des"], _DES_SIZES)]
 
 _VARIANTS = {
     "chain": product(_CHAINS),
-    "hash_rows": product(_CHAINS, _BOTH, (None, 55)),
+    "hash_rows": ((*each, *shape) for each in product(_CHAINS, _BOTH) for shape in ((128, None), (128, 55), (512, None))),
     "parsha_leaves": product((0, 128, 256)),
     "gather": product((1, 2, 4, 8, 16), (1, 2, 3)),
     "cipher_blocks": [
@@ -63,4 +63,4 @@ def variants_of(name, gpu=True):
     length = sum(each.kind is each.POSITIONAL_ONLY for each in parameters) - 1
     listed = VARIANTS.get(name, [()])
     assert all(len(variant) == length for variant in listed), f"list the variants of {name} in variants.py"
-    return [variant for variant in listed if gpu or name != "hash_rows" or variant[-1] is None]
+    return [variant for variant in listed if gpu or name != "hash_rows" or variant[-2:] == (128, None)]
