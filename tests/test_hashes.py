@@ -230,7 +230,7 @@ def test_a_million_rows_of_one_width(device, name):
 
 
 @on_paths(["md5", "hmac-sha256", "sha512"], paths=["opencl", "cuda"])
-@pytest.mark.parametrize("width", [7, pytest.param(56, marks=pytest.mark.slow), 64])
+@pytest.mark.parametrize("width", [7, pytest.param(56, marks=pytest.mark.slow), 64, 600])
 def test_gpu_kernels_for_one_width(device, name, width, monkeypatch):
     monkeypatch.setattr("lanecrypt._ops.merkle_damgard._WORTH_SPECIALISING", 1)
     rows = matrix(300, width)
