@@ -44,7 +44,7 @@ def _may_be_delegated(name, rows):
 
 
 def _uses_sha_instructions(name, rows):
-    return name.endswith(("sha1", "sha224", "sha256"))
+    return name.endswith(("sha224", "sha256"))
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ PATHS = {
     "cpu-avx2": Path(sample=_LANES, needs="avx2", without=_AVX512, vector_bits=256),
     "cpu-128": Path(sample=_LANES, without=_AVX, vector_bits=128),
     "cpu-novaes": Path(_is_aes, "aes-128-ctr aes-256-gcm", needs="vaes", without=_VAES),
-    "cpu-nosha": Path(_uses_sha_instructions, "sha1 sha256 hmac-sha224 parsha256", without=("sha", "crypto")),
+    "cpu-nosha": Path(_uses_sha_instructions, "sha256 hmac-sha224 parsha256", without=("sha", "crypto")),
     "cpu-noaes": Path(_is_aes, "aes-128-ctr aes-192-cbc aes-256-gcm", without=_AES),
     "cpu-openssl": Path(_is_aes_message, "aes-128-ctr aes-192-cbc aes-256-gcm", without=_AES, delegates=True),
     "opencl": Path(sample=_LANES),

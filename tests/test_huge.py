@@ -144,9 +144,9 @@ def test_rows_at_offsets_over_4_gib(place):
 
 
 def test_over_4_gib_of_hex(place):
-    distinct, repeats = matrix(1021, 3), 66_000
-    expected = np.array([list(each.hex().encode()) for each in references.digests(listed(distinct), "sha256")])
+    distinct, repeats = matrix(1021, 3), 4 * GIB // (1021 * 64) + 1
+    expected = b"".join(references.digests(listed(distinct), "sha256")).hex().encode()
     rows = place.put(np.tile(distinct, (repeats, 1)))
     result = place.get(lc.digest_rows(rows, "sha256", hex=True, device=place.device))
     assert result.nbytes > 4 * GIB
-    assert all((part == expected.astype(np.uint8)).all() for part in result.reshape(100, -1, 1021, 64))
+    assert all(part.tobytes() == expected for part in result.reshape(repeats, -1))
