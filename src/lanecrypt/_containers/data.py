@@ -93,10 +93,10 @@ def extent(tensor: Tensor) -> Memory:
 class Output:
     """Where a call's result goes: into `out`, or into a new array of `library`."""
 
-    __slots__ = ("_array", "_library", "_new", "_shape", "memory")
+    __slots__ = ("_array", "_new", "_shape", "library", "memory")
 
     def __init__(self, out: object, library: Library) -> None:
-        self._array, self._library, self._new = out, library, out is None
+        self._array, self.library, self._new = out, library, out is None
         self.memory = NOTHING if out is None else self._given(out)
 
     def _given(self, out: object) -> Memory:
@@ -105,14 +105,14 @@ class Output:
             raise ValueError(f"out is read-only (it is a {type(out).__name__}); pass a writable buffer or array")
         if tensor.strides is not None:
             raise ValueError("out must be contiguous in C order")
-        self._library = tensor.library
+        self.library = tensor.library
         return tensor.memory
 
     def reserve(self, shape: Shape, *inputs: Memory, in_place: Memory | None = None) -> Memory:
         """The result's bytes. They must not overlap the inputs, but may start where `in_place` does."""
         self._shape = shape
         if self._new:
-            self._array, self.memory = self._library.empty(shape)
+            self._array, self.memory = self.library.empty(shape)
             return self.memory
         size = math.prod(shape)
         if self.memory.size < size:
@@ -126,5 +126,5 @@ class Output:
 
     def result(self) -> Any:
         if self._new:
-            return self._library.finish(self._array)
-        return self._library.part(self._array, self.memory, self._shape)
+            return self.library.finish(self._array)
+        return self.library.part(self._array, self.memory, self._shape)

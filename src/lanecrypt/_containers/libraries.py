@@ -76,7 +76,10 @@ class Torch(Library):
         return tensor, self.memory(tensor)
 
     def part(self, array: Any, memory: Memory, shape: Shape) -> Any:
-        uint8 = sys.modules["torch"].uint8
+        torch = sys.modules["torch"]
+        uint8 = torch.uint8
+        if not array.is_inference():  # Autograd must learn that values it saved have been overwritten.
+            torch.autograd.graph.increment_version(array)
         if array.dtype is uint8:
             return array if array.shape == shape else array.as_strided(shape, (*shape[1:], 1))
         flat = array.detach().as_strided((array.numel(),), (1,))

@@ -58,6 +58,8 @@ class Ragged:
             raise ValueError(f"offsets must be 1-D with one entry more than the rows, but its shape is {offsets.shape}")
         if offsets.dtype not in ("int32", "int64", "uint32", "uint64"):
             raise TypeError(f"offsets must be 32- or 64-bit integers, not {offsets.dtype}")
+        if offsets.dtype == "int32":  # Kernels read offsets as unsigned, and a negative one must not find data there.
+            data = data[: 2**31 - 1]
         valid = NOTHING
         if self.valid is not None:
             flags, count = describe(self.valid, "valid"), offsets.shape[0] - 1

@@ -82,9 +82,14 @@ def _reader(kind: type) -> Reader:
     return next((_READERS[name] for name in names if name in _READERS), _array)
 
 
-def is_one_value(value: object) -> bool:
+def is_one_value(value: object, role: str) -> bool:
     """Whether a key, IV or aad is one for all rows, rather than rows of its own."""
     if isinstance(value, str | bytes | bytearray):
         return True
-    flat_bytes = getattr(value, "ndim", None) == 1 and str(getattr(value, "dtype", "uint8")).endswith("uint8")
-    return flat_bytes and not hasattr(value, "to_frame")
+    kind: type = type(value)
+    if value is None or isinstance(value, list | tuple | Ragged) or _reader(kind) not in (_array, _numpy):
+        return False
+    if getattr(getattr(value, "dtype", None), "kind", "u") in "OSUT":
+        return False
+    tensor = describe(value, role)
+    return len(tensor.shape) == 1 and tensor.item_size == 1

@@ -77,8 +77,9 @@ class Rows:
     def bounds(self, queue: Queue) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Each row's start and size, on the host. A null has size 0."""
         if self.index_size:
-            starts, ends = (np.frombuffer(queue.read(x), f"<i{self.index_size}") for x in (self.starts, self.ends))
-            starts, sizes = starts.astype(np.int64), (ends - starts).astype(np.int64)
+            listed = (np.frombuffer(queue.read(each), f"<u{self.index_size}") for each in (self.starts, self.ends))
+            starts, ends = (each.astype(np.int64) for each in listed)
+            sizes = ends - starts
         else:
             starts, sizes = (np.arange(self.count, dtype=np.int64) * self.stride, np.full(self.count, self.width))
         return starts, sizes * self.present(queue)

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ class Packed:
     offsets: Any = None
     valid: Any = None
     """A bool for each row, or None if none can be null."""
+    library: Library | None = None
+    """The library of `data`, if that is part of the caller's `out` and so may be of another."""
 
 
 class Source(ABC):
@@ -62,16 +65,17 @@ class ArrayResults(Source):
 
     def collect(self, queue: Queue, results: Iterable[Packed], text: bool) -> Any:
         (result,), finish = results, self.library.finish
+        holder = result.library or self.library
         if result.offsets is None and result.valid is None:
-            return finish(result.data)
+            return holder.finish(result.data)
         if result.offsets is None:
             result.offsets, memory = self.library.empty((self.count + 1,), self.library.index_dtype)
-            Survey(queue, replace(result.rows, valid=NOTHING)).lay_out(queue, memory)
+            Survey(queue, replace(result.rows, data=memory)).lay_out(queue, memory)
             if UNKNOWN_STREAM in queue.other_streams:
                 queue.wait()
-            result.data = self.library.part(result.data, result.rows.data, (result.rows.data.size,))
+            result.data = holder.part(result.data, result.rows.data, (result.rows.data.size,))
         valid = None if result.valid is None else finish(result.valid)
-        return Ragged._made(finish(result.data), finish(result.offsets), valid, self.count)
+        return Ragged._made(holder.finish(result.data), finish(result.offsets), valid, self.count)
 
 
 class ArraySource(ArrayResults):
@@ -107,13 +111,21 @@ class RaggedSource(ArrayResults):
 
 
 class ListSource(Source):
-    _BATCH = 1 << 16
+    _BATCH, _BATCH_SIZE = 1 << 16, 16 << 20
 
     def __init__(self, items: Sequence[object], role: str) -> None:
         self.items, self.count, self.role = items, len(items), role
 
     def cuts(self) -> Sequence[int]:
-        return [*range(0, self.count or 1, self._BATCH), self.count]
+        """A batch is a copy, so both its rows and its bytes are limited."""
+        cuts = [0]
+        for start in range(0, self.count, self._BATCH):
+            items = self.items[start : start + self._BATCH]
+            if sum(map(length_hint, items)) > self._BATCH_SIZE:
+                fills = np.fromiter(map(length_hint, items), np.int64).cumsum() // self._BATCH_SIZE
+                cuts += (start + 1 + np.flatnonzero(np.diff(fills))).tolist()
+            cuts.append(start + len(items))
+        return cuts if self.count else [0, 0]
 
     def batch(self, queue: Queue, start: int, stop: int) -> Rows:
         items, valid = self.items[start:stop], NOTHING

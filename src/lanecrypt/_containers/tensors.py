@@ -111,8 +111,8 @@ def _torch(value: Any, role: str) -> Tensor:
     tensor = value.resolve_conj().resolve_neg() if deferred else value
     library, (size, dtype) = _torch_library(tensor.device), _torch_dtype(tensor.dtype)
     memory = library.memory(tensor)
-    if memory.size and not memory.address:
-        raise TypeError(f"{role} is a {type(value).__name__} with no storage of its own; pass a plain tensor")
+    if memory.size and memory.address <= tensor.storage_offset() * size:
+        raise TypeError(f"{role} is a {type(value).__name__} whose storage is absent or released; pass a plain one")
     strides = None if tensor.is_contiguous() else tuple(step * size for step in tensor.stride())
     return Tensor(memory, tuple(tensor.shape), strides, size, dtype, library, not deferred)
 
@@ -144,7 +144,7 @@ def _by_protocol(value: Any, role: str) -> Tensor:
     except TypeError:
         pass
     else:
-        plain = view.c_contiguous and view.format == "B" and view.ndim == 1
+        plain = view.c_contiguous and view.format.lstrip("<") in ("B", "c") and view.ndim == 1
         return _numpy(np.frombuffer(view, np.uint8) if plain else np.asarray(view), role, BUFFERS)
     if hasattr(value, "__dlpack_device__"):
         return _dlpack(value, role)

@@ -204,16 +204,16 @@ class Queue(ABC):
             local = self.owns(source) or self.owns(target)
             (self.transfer if local else threads.copy)(target, source)
             return
-        assert foreign[0].device is not None
-        with foreign[0].device.queue(source, target) as other:
-            if source.device is None or target.device is None or source.device is target.device:
+        if source.device is None or target.device is None or source.device is target.device:
+            with (foreign[0].device or self.device).queue(source, target) as other:
                 other.copy(target, source)
-                return
-            bounce = other.host_scratch(min(source.size, PIECE))
-            for at in range(0, source.size, PIECE):
-                piece = bounce[: source.size - at]
-                self.copy(piece, source[at : at + PIECE])
-                self.copy(target[at : at + PIECE], piece)
+            return
+        # Between two devices, no other queue may stay open during our half, since its context would be current.
+        bounce = self.device.host.keep(min(source.size, PIECE))
+        for at in range(0, source.size, PIECE):
+            piece = bounce[: source.size - at]
+            self.copy(piece, source[at : at + PIECE])
+            self.copy(target[at : at + PIECE], piece)
 
     def at(self, memory: Memory) -> AbstractContextManager[Queue]:
         """A queue where the memory is: this one if it will do."""

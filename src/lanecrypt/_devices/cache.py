@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 _LARGEST_ENTRY = 64 << 20
+_NO_CACHE = OSError, RuntimeError
+"""The second is for a user with no home directory."""
 
 
 def entry_name(*identity: str) -> str:
@@ -20,7 +22,7 @@ def entry_name(*identity: str) -> str:
 
 
 def load(name: str) -> bytes | None:
-    with suppress(OSError):
+    with suppress(*_NO_CACHE):
         folder = _folder()
         flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
         with open(os.open(folder / name, flags), "rb") as file:
@@ -32,7 +34,7 @@ def load(name: str) -> bytes | None:
 
 
 def save(name: str, code: bytes) -> None:
-    with suppress(OSError):
+    with suppress(*_NO_CACHE):
         folder = _folder()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not _only_ours(folder.stat()):
@@ -48,7 +50,7 @@ def save(name: str, code: bytes) -> None:
 
 def _folder() -> Path:
     if chosen := os.environ.get("LANECRYPT_CACHE"):
-        return Path(chosen)
+        return Path(chosen).expanduser()
     import platformdirs
 
     return platformdirs.user_cache_path("lanecrypt")

@@ -64,7 +64,9 @@ class CudaDevice(Device):
 
     @cached_property
     def pool(self) -> Any:
-        """Our own pool of scratch memory, so that its settings affect no other library."""
+        """Our own pool of scratch memory, so that its settings affect no other library. Virtual GPUs may have none."""
+        if not self.attribute("MEMORY_POOLS_SUPPORTED"):
+            return None
         cu = driver()
         properties = cu.CUmemPoolProps()
         properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
@@ -169,12 +171,16 @@ class CudaQueue(Queue):
         check(reply)
 
     def allocate(self, size: int) -> Memory:
-        # Kernels read whole aligned words, so the last one must be ours too.
-        address = check(self.cu.cuMemAllocFromPoolAsync(size + 16, self.device.pool, self.stream))
+        cu, pool, room = self.cu, self.device.pool, size + 16  # Kernels read whole words, so the last must be ours.
+        address = check(cu.cuMemAlloc(room) if pool is None else cu.cuMemAllocFromPoolAsync(room, pool, self.stream))
         return Memory(int(address), size, None, self.device.space, self.stream)
 
     def free(self, memory: Memory) -> None:
-        check(self.cu.cuMemFreeAsync(memory.address, self.stream))
+        if self.device.pool is None:
+            self.wait()
+            check(self.cu.cuMemFree(memory.address))
+        else:
+            check(self.cu.cuMemFreeAsync(memory.address, self.stream))
 
     def fill(self, target: Memory, byte: int = 0) -> None:
         if target.size:

@@ -24,6 +24,7 @@ from .cpu import CPU
 from .memory import Memory, with_cleanup
 
 _OFFSET_BITS = 40
+_LONGEST_FILL = 1 << 30
 _NO_PLATFORM = "no OpenCL device was found; install your GPU's OpenCL driver, or PoCL to run on the CPU"
 
 
@@ -163,10 +164,11 @@ class OpenClQueue(Queue):
         return self.device.allocate(size)
 
     def fill(self, target: Memory, byte: int = 0) -> None:
-        if target.size:
-            buffer, offset = self.device.locate(target.address)
-            with _reporting() as cl:
-                cl.enqueue_fill_buffer(self.device.commands, buffer, bytes([byte]), offset, target.size)
+        buffer, offset = self.device.locate(target.address if target.size else 0)
+        with _reporting() as cl:
+            for at in range(0, target.size, _LONGEST_FILL):
+                size = min(target.size - at, _LONGEST_FILL)
+                cl.enqueue_fill_buffer(self.device.commands, buffer, bytes([byte]), offset + at, size)
 
     def transfer(self, target: Memory, source: Memory) -> None:
         ends, options = [], {}

@@ -54,6 +54,11 @@ CIPHERS = {
 }
 
 
+def _quoted(name: str) -> str:
+    """Arguments in the wrong order could put a key here."""
+    return repr(name) if len(name) < 32 and not re.search("[0-9a-fA-F]{16}", name) else "of that name"
+
+
 def hash_named(name: str) -> Engine:
     if not isinstance(name, str):
         raise TypeError(f'algorithm must be a name such as "sha256", not {type(name).__name__}')
@@ -70,7 +75,7 @@ def _parse_hash(name: str) -> Engine:
         if not 1 <= height <= parsha.MAX_HEIGHT or iv_bits not in parsha.IV_BITS:
             raise ValueError(f"PARSHA-256 has heights 1 to 20 and IVs of 0, 128 or 256 bits, so there is no {name!r}")
         return Parsha256(parsha.Parsha(height, iv_bits))
-    raise ValueError(f"there is no algorithm {name[:40]!r}; choose from {', '.join(HASHES)}, or parsha256-tT-ivL")
+    raise ValueError(f"there is no algorithm {_quoted(name)}; choose from {', '.join(HASHES)}, or parsha256-tT-ivL")
 
 
 def cipher_named(name: str) -> Cipher:
@@ -78,4 +83,4 @@ def cipher_named(name: str) -> Cipher:
         raise TypeError(f'cipher must be a name such as "aes-256-ctr", not {type(name).__name__}')
     if cipher := CIPHERS.get(name) or CIPHERS.get(name.lower()):
         return cipher
-    raise ValueError(f"there is no cipher {name[:40]!r}; choose from {', '.join(CIPHERS)}")
+    raise ValueError(f"there is no cipher {_quoted(name)}; choose from {', '.join(CIPHERS)}")

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from .._containers.data import Output
-from .._containers.rows import Rows, Survey, longest_first, pack
+from .._containers.ragged import Ragged
+from .._containers.rows import UNCHANGED, Rows, Survey, longest_first, pack
 from .._containers.sources import Packed, Source
 from .._devices import NOTHING, PIECE, Memory, Queue
 
@@ -110,7 +111,7 @@ def output_for(source: Source, out: object) -> Output | None:
     if out is None:
         return None
     source.expect_out()
-    return Output(out, source.library)
+    return Output(out.data if isinstance(out, Ragged) else out, source.library)
 
 
 def results_for(
@@ -120,19 +121,28 @@ def results_for(
     library, rows, width = source.library, survey.rows, survey.result_width
     shape = (survey.result_total,) if width is None else (rows.count, width)
     if output:
-        same_layout = in_place and rows.dense and width == rows.width
+        same_layout = in_place and survey.resize == UNCHANGED and _starts_gapless(queue, survey)
         memory = output.reserve(shape, source.memory, *inputs, in_place=source.memory if same_layout else None)
         data = output.result()
         if width is None and memory.device is not rows.data.device:
             raise ValueError("out must be on the same device as the rows, since the result is a Ragged")
     else:
         data, memory = library.empty(shape)
-    result = Packed(Rows.even(memory, rows.count, width or 0), data)
+    result = Packed(Rows.even(memory, rows.count, width or 0), data, library=output.library if output else None)
     if width is None:
         result.offsets, offsets = library.empty((rows.count + 1,), library.index_dtype)
         survey.lay_out(queue, offsets)
         result.rows = Rows.packed(memory, offsets, offsets.size // (rows.count + 1))
     return result
+
+
+def _starts_gapless(queue: Queue, survey: Survey) -> bool:
+    """Whether the rows lie just as results of the same sizes would."""
+    rows = survey.rows
+    if not (rows.index_size and rows.count):
+        return rows.dense
+    span = _span(queue, survey)
+    return span is not None and span.address == rows.data.address
 
 
 def keep_nulls(queue: Queue, source: Source, result: Packed, valid: Memory) -> Packed:

@@ -11,7 +11,7 @@ from .._devices import CPU, Memory, Queue, of_array, of_bytes
 from .algorithms import HASHES
 from .backlog import for_now
 from .blake3 import KNOWN_ANSWERS
-from .hashing import write_digests
+from .row_digests import write_digests
 from .spans import crossing
 
 BLAKE3 = HASHES["blake3"]

@@ -8,6 +8,7 @@ from .._containers.data import on_host
 from . import gcm, raw
 from .algorithms import Cipher, cipher_named
 from .block_rows import BlockJob
+from .frames import lets_go_on_error
 from .gcm_rows import GcmJob
 from .lazy import lazy_on_dask
 
@@ -22,6 +23,7 @@ def _raw_rows(
 
 
 @lazy_on_dask
+@lets_go_on_error
 def raw_encrypt_rows(
     rows: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
     out: Any = None, device: Any = None,
@@ -31,6 +33,7 @@ def raw_encrypt_rows(
 
 
 @lazy_on_dask
+@lets_go_on_error
 def raw_decrypt_rows(
     rows: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
     out: Any = None, device: Any = None,
@@ -48,6 +51,7 @@ def _row_cipher(key: Any) -> Cipher:
 
 
 @lazy_on_dask
+@lets_go_on_error
 def encrypt_rows(rows: Any, key: Any, *, aad: Any = None, device: Any = None) -> Any:
     """Encrypt each row with AES-GCM, as a random 12-byte nonce, the ciphertext and a 16-byte tag.
 
@@ -58,6 +62,7 @@ def encrypt_rows(rows: Any, key: Any, *, aad: Any = None, device: Any = None) ->
 
 
 @lazy_on_dask
+@lets_go_on_error
 def decrypt_rows(
     rows: Any, key: Any, *, aad: Any = None, errors: str = "raise", text: bool = False, device: Any = None
 ) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Self
 
 from .._containers.rows import Rows, Survey
@@ -48,8 +49,11 @@ class Engine(ABC):
         """Write the digests of the batch's first input to its first output."""
 
     def digest(self, queue: Queue, data: Memory, key: Memory | None) -> bytes:
+        return self.digest_pieces(queue, queue.pieces(data), key)
+
+    def digest_pieces(self, queue: Queue, pieces: Iterable[Memory], key: Memory | None) -> bytes:
         stream = self.stream(queue.device, key, for_now)
-        for piece in queue.pieces(data):
+        for piece in pieces:
             stream.update(queue, piece)
         return stream.finish(queue)
 

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-import copy
 import threading
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NoReturn
 
 from .._containers.data import Output, flat, on_host
 from .._containers.recognise import source_of
 from .._containers.rows import Rows, Survey
 from .._containers.sources import Packed, Source
-from .._containers.tensors import describe
-from .._devices import CPU, NOTHING, Memory, Queue
-from .._devices.threads import in_parallel
+from .._containers.tensors import Tensor, describe
+from .._devices import CPU, NOTHING, Device, Memory, Queue
 from .algorithms import hash_named
 from .backlog import for_good, for_now
-from .batches import are_few_and_long, batches, keep_nulls, output_for, results_for
+from .batches import are_few_and_long, keep_nulls, output_for, results_for
 from .engine import Engine
+from .frames import lets_go_on_error
 from .lazy import lazy_on_dask
 from .placement import named_device, place
+from .row_digests import write_digests
+from .weights import joined
+
+_LARGEST_COPY = 128 << 20
+"""A strided array up to this size is gathered whole, and a larger one piece by piece."""
 
 
 def _engine_and_key(algorithm: str, key: object) -> tuple[Engine, Memory | None]:
@@ -28,15 +34,25 @@ def _engine_and_key(algorithm: str, key: object) -> tuple[Engine, Memory | None]
     return engine, secret
 
 
+@lets_go_on_error
 def digest(data: Any, algorithm: str, *, key: Any = None, device: Any = None) -> bytes:
     """The digest of one message: the C-order bytes of a buffer or an array, wherever it is."""
     (engine, secret), tensor = _engine_and_key(algorithm, key), describe(data)
     size = tensor.memory.size
     with place(device, tensor.memory, engine.work(size), size, serial=engine.serial).queue(tensor.memory) as queue:
+        if tensor.strides and size > _LARGEST_COPY:
+            return engine.digest_pieces(queue, _pieces(queue, tensor), secret)
         return engine.digest(queue, flat(queue, tensor), secret)
 
 
+def _pieces(queue: Queue, tensor: Tensor) -> Iterator[Memory]:
+    if tensor.strides and tensor.memory.size > _LARGEST_COPY:
+        return joined(queue, [replace(tensor, dtype="bytes")])  # With no numeric dtype, no byte is swapped.
+    return queue.pieces(flat(queue, tensor))
+
+
 @lazy_on_dask
+@lets_go_on_error
 def digest_rows(
     rows: Any, algorithm: str, *, key: Any = None, hex: bool = False, out: Any = None, device: Any = None
 ) -> Any:
@@ -49,45 +65,30 @@ def digest_rows(
     output, size = output_for(source, out), source.memory.size
     few = engine.serial and are_few_and_long(source.count, size // (source.count or 1))
     chosen = place(device, source.memory, engine.work(size, source.count), 2 * (size + 32 * source.count), serial=few)
+    chains = CPU if engine.serial and named_device(device) is None else None
     with chosen.queue(source.memory, output.memory if output else NOTHING) as queue:
         results = (
-            _digest_batch(queue, engine, secret, bool(hex), source, source.batch(queue, start, stop), output)
+            _digest_batch(queue, engine, secret, bool(hex), source, source.batch(queue, start, stop), output, chains)
             for start, stop in pairwise(source.cuts())
         )
         return source.collect(queue, results, text=bool(hex))
 
 
 def _digest_batch(
-    queue: Queue, engine: Engine, key: Memory | None, as_hex: bool, source: Source, rows: Rows, output: Output | None
+    queue: Queue,
+    engine: Engine,
+    key: Memory | None,
+    as_hex: bool,
+    source: Source,
+    rows: Rows,
+    output: Output | None,
+    chains: Device | None,
 ) -> Packed:
     survey, width = Survey(queue, rows), engine.digest_size << as_hex
     sized = Survey(queue, Rows.even(rows.data, rows.count, width))
     result = results_for(queue, source, sized, output, rows.starts, rows.ends, rows.valid)
-    write_digests(queue, engine, key, as_hex, survey, result.rows)
+    write_digests(queue, engine, key, as_hex, survey, result.rows, chains)
     return keep_nulls(queue, source, result, rows.valid)
-
-
-def write_digests(queue: Queue, engine: Engine, key: Memory | None, as_hex: bool, survey: Survey, out: Rows) -> None:
-    """Hash the surveyed rows, wherever they are, into dense rows, wherever those are."""
-    if not are_few_and_long(out.count, survey.longest):
-        for batch in batches(
-            queue, survey, [], [out], most_rows=1 << 26 if engine.serial and not survey.uneven else 1 << 22
-        ):
-            engine.rows(queue, batch, survey, key, as_hex)
-        return
-    messages, digests = survey.rows.each(queue), [b""] * out.count
-
-    def hash_one(i: int) -> None:
-        with queue.device.queue(messages[i]) as own:
-            digests[i] = engine.digest(own, messages[i], key)
-
-    if engine.serial and queue.device.space is survey.rows.data.device is None:
-        in_parallel(hash_one, out.count)
-    else:
-        for i in range(out.count):
-            hash_one(i)
-    joined = b"".join(digests)
-    queue.write(out.data, joined.hex().encode() if as_hex else joined)
 
 
 class Hasher:
@@ -108,16 +109,25 @@ class Hasher:
         with self._lock:
             self._device = self._named or (not self._engine.serial and tensor.memory.device) or CPU
             with self._device.queue(tensor.memory) as queue:
-                for piece in queue.pieces(flat(queue, tensor)):
+                for piece in _pieces(queue, tensor):
                     self._stream.update(queue, piece)
                 queue.wait()  # The next call may come on another stream.
 
     def copy(self) -> Hasher:
         with self._lock, self._device.queue() as queue:
-            twin = copy.copy(self)
+            twin = object.__new__(Hasher)
+            vars(twin).update(vars(self))
             twin._stream, twin._lock = self._stream.fork(queue, for_good), threading.Lock()
             queue.wait()
         return twin
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> Hasher:
+        return self.copy()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a hasher cannot be pickled, since its state may hold a key or lie on a GPU")
 
     def digest(self) -> bytes:
         """The digest of all that came so far. More may follow."""

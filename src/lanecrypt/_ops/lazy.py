@@ -67,7 +67,7 @@ class _Task:
 
 def _one_value(value: object, role: str) -> bytes:
     """A copy, since the caller may change or wipe its own before the work is done."""
-    if not is_one_value(value):
+    if not is_one_value(value, role):
         raise TypeError(
             f"{role} must be one bytes value, not {type(value).__name__}; with Dask rows, a value for each row comes "
             "as a Dask series, and a key may be a function that each worker calls"

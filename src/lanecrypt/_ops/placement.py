@@ -18,9 +18,14 @@ _GPU_DELAY = 500e-6
 
 def named_device(device: object) -> Device | None:
     """The device that the caller or LANECRYPT_DEVICE names, if either does."""
-    if device is None:
-        device = os.environ.get("LANECRYPT_DEVICE") or None
-    return None if device is None else find(device)
+    if device is not None:
+        return find(device)
+    if not (name := os.environ.get("LANECRYPT_DEVICE")):
+        return None
+    try:
+        return find(name)
+    except DeviceError as error:
+        raise DeviceError(f"LANECRYPT_DEVICE is {name!r}, but {error}") from None
 
 
 def place(device: object, data: Memory, work: int = 0, moved: int = 0, *, serial: bool = False) -> Device:

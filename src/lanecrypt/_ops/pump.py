@@ -6,8 +6,9 @@ import errno
 import io
 import os
 import stat
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import cycle
 from typing import Any
 
@@ -89,17 +90,28 @@ def _overlap(
     with ThreadPoolExecutor(2, thread_name_prefix="lanecrypt-io") as pool:
         for spare, place in cycle(zip(reversed(pieces), places, strict=True)):
             last = piece.size < spare.size
-            reading = pool.submit(read_fully, source, spare) if read_ahead and not last else None
+            reading = _soon(pool, read_fully, source, spare) if read_ahead and not last else None
             result = convert(piece, place)
             if writing:
                 writing.result()
             if write_behind and not last:
-                writing = pool.submit(write_fully, sink, result)
+                writing = _soon(pool, write_fully, sink, result)
             else:
                 write_fully(sink, result)
             if last:
                 return
             piece = reading.result() if reading else read_fully(source, spare)
+
+
+def _soon(pool: ThreadPoolExecutor, job: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    try:
+        return pool.submit(job, *arguments)
+    except RuntimeError:
+        if threading.main_thread().is_alive():
+            raise
+    done: Future[Any] = Future()  # Once the main thread has returned, a pool takes no more work.
+    done.set_result(job(*arguments))
+    return done
 
 
 def _on_disk(file: Any) -> os.stat_result | None:

@@ -12,6 +12,7 @@ from .._kernels.gcm import TAG_SIZE
 from . import gcm, openssl, short
 from .algorithms import Cipher, cipher_named
 from .blocks import BlockStream
+from .frames import lets_go_on_error
 from .placement import place
 
 BAD_TAG = "the tag is wrong; the key, IV or associated data differs, or the data is damaged"
@@ -55,6 +56,7 @@ def check_data_size(cipher: Cipher, size: int, decrypt: bool, padded: bool, what
             raise ValueError(f"a padded ciphertext has at least one block, but {what} is empty")
 
 
+@lets_go_on_error
 def encrypt(
     data: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
     out: Any = None, device: Any = None,
@@ -66,6 +68,7 @@ def encrypt(
     return _transform(data, cipher_named(cipher), key, iv, aad, padding, out, device, False)
 
 
+@lets_go_on_error
 def decrypt(
     data: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
     out: Any = None, device: Any = None,

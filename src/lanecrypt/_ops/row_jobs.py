@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class _Companion:
 
     def __init__(self, value: object, role: str, count: int) -> None:
         self.role, self.one, self.source = role, NOTHING, None
-        if is_one_value(value):
+        if is_one_value(value, role):
             self.one = on_host(value, role)
         elif value is not None or role == "key":
             self.source = source_of(value, role)
@@ -91,8 +91,7 @@ class RowJob(ABC):
         with chosen.queue(source.memory, *self._memories(), self.output.memory if self.output else NOTHING) as queue:
             self.queue = queue
             self.keys = NOTHING if self.key.source else prepare(queue, self.cipher, self.key.one, NOTHING, self.decrypt)
-            results = (self._batch(start, stop) for start, stop in pairwise(source.cuts()))
-            return source.collect(queue, results, self.text)
+            return source.collect(queue, starmap(self._batch, pairwise(source.cuts())), self.text)
 
     def _memories(self) -> list[Memory]:
         return [each.memory for each in (self.key, self.iv, self.aad)]
@@ -147,4 +146,6 @@ class RowJob(ABC):
             copies = [queue.host_scratch(each.size) for each in small]
             for target, each in zip(copies, small, strict=True):
                 queue.copy(target, each)
+            mark = queue.mark()
             yield i, [source, sink, *copies]
+            queue.release(mark)

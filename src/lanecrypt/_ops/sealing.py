@@ -13,6 +13,7 @@ from .._errors import AuthenticationError
 from .._formats import cobblestone
 from .._formats.cobblestone import CHUNK_SIZE, HEADER_SIZE, SALT_SIZE, SEALED_CHUNK_SIZE
 from . import short
+from .frames import lets_go_on_error
 from .gcm import Chunks
 from .placement import place
 
@@ -67,6 +68,7 @@ class Secret:
         return short.gcm(*self._keys_of(data[:HEADER_SIZE]), None, data[HEADER_SIZE:], True, DAMAGED)
 
 
+@lets_go_on_error
 def encrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device: Any = None) -> Any:
     """Encrypt and authenticate the bytes of a buffer or an array, where they are.
 
@@ -87,6 +89,7 @@ def encrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device:
     return output.result()
 
 
+@lets_go_on_error
 def decrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device: Any = None) -> Any:
     """Decrypt what `encrypt` wrote. Any change to it raises AuthenticationError, and zeroes `out`."""
     secret = Secret(key, context)

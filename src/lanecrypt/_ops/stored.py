@@ -4,15 +4,26 @@ from __future__ import annotations
 
 import os
 import stat
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
-from .._devices import CPU, Memory, Queue, threads
+from .._devices import CPU, Memory, Queue, new_bytes, threads
 from .._errors import AuthenticationError, Error
 from .._formats import cobblestone
 from .._formats.cobblestone import CHUNK_SIZE, HEADER_SIZE, SEALED_CHUNK_SIZE
 from .sealing import DAMAGED, Secret
 from .spans import crossing, cut, piece_size
+
+_seeking = threading.Lock()
+
+
+def _read_at(descriptor: int, buffer: memoryview, offset: int) -> int:
+    if hasattr(os, "preadv"):
+        return os.preadv(descriptor, [buffer], offset)
+    with _seeking, open(descriptor, "rb", buffering=0, closefd=False) as file:  # Windows reads only where it seeks.
+        file.seek(offset)
+        return file.readinto(buffer)
 
 
 class PlainFile:
@@ -41,7 +52,7 @@ class PlainFile:
 
     def _read_into(self, host: Memory, offset: int) -> None:
         while host.size:
-            size = os.preadv(self._descriptor, [host.view()], offset)
+            size = _read_at(self._descriptor, host.view(), offset)
             if not size:
                 raise self._failure("the file was cut short while it was being read")
             host, offset = host[size:], offset + size
@@ -55,7 +66,8 @@ class SealedFile(PlainFile):
     def __init__(self, file: BinaryIO, secret: Secret) -> None:
         super().__init__(file)
         self._secret, self._sealed_size, self.size = secret, self.size, cobblestone.opened_size(self.size)
-        self._header = os.pread(self._descriptor, HEADER_SIZE, 0)
+        self._header, memory = new_bytes(HEADER_SIZE)
+        self._read_into(memory, 0)
         self.read(range(self.size, self.size + 1))  # The closing chunk, even if it is empty.
 
     def pieces(self, queue: Queue, span: range) -> Iterator[Memory]:
