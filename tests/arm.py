@@ -14,8 +14,8 @@ from functools import cache
 from pathlib import Path
 
 import llvmlite.binding as llvm
-import pytest
 
+from conftest import missing
 from lanecrypt._devices import Compiled
 from lanecrypt._devices.cpu import CpuDevice
 from lanecrypt._ir import Target
@@ -116,7 +116,7 @@ def _run(executable, values, pointers, group):
 def device():
     for tool, package in ("qemu-aarch64", "qemu-user"), ("ld.lld", "lld"):
         if not shutil.which(tool):
-            pytest.skip(f"{tool} is missing; install {package}")
+            missing(tool, f"install {package}")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return ArmDevice()

@@ -8,7 +8,7 @@ import references
 from lanecrypt import hazmat
 from lanecrypt._containers.sources import ListSource
 from lanecrypt._devices import PIECE
-from lanecrypt._ops import batches, block_rows, blocks, gcm, gcm_rows, hashing, merkle_damgard
+from lanecrypt._ops import batches, block_rows, blocks, gcm, gcm_rows, merkle_damgard, row_digests
 from paths import on_back_ends, on_paths
 from samples import (
     arguments,
@@ -39,7 +39,7 @@ def small_batches(monkeypatch):
             counts.append(batch.count)
             yield batch
 
-    for module in hashing, block_rows, gcm_rows:
+    for module in row_digests, block_rows, gcm_rows:
         monkeypatch.setattr(module, "batches", limited)
     monkeypatch.setattr(batches, "PIECE", 1000)
     monkeypatch.setattr(ListSource, "_BATCH", 37)
