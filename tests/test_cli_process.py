@@ -1,6 +1,8 @@
 """What takes a real process: signals, full disks, closed pipes, terminals and memory."""
 
 import contextlib
+import hashlib
+import hmac
 import os
 import pty
 import resource
@@ -29,6 +31,7 @@ def files(run):
     Path("key").write_text("ab" * 32)
     Path("data").write_bytes(bytes(3 * MIB))
     Path("out").write_text("earlier")
+    Path("small").write_text("little")
     lc.encrypt(b"", bytes(32))  # Fills the kernel cache.
 
 
@@ -37,10 +40,10 @@ def spawn(line, **options):
     return subprocess.Popen([*LANECRYPT, *line.split()], **streams | options)
 
 
-def finish(process):
+def finish(process, given=None):
     with process:
         try:
-            out, err = process.communicate(timeout=120)
+            out, err = process.communicate(given, timeout=120)
         finally:
             process.kill()
     return Result(process.returncode, out, err)
@@ -67,7 +70,7 @@ def test_a_signal_leaves_the_earlier_output(number):
     assert_untouched()
     if number != signal.SIGKILL:
         assert result == (130, b"", b"lanecrypt: interrupted\n")
-        assert sorted(os.listdir()) == ["data", "key", "out"]
+        assert sorted(os.listdir()) == ["data", "key", "out", "small"]
 
 
 def test_ctrl_c_stops_the_threads_of_sum():
@@ -86,10 +89,10 @@ def test_a_write_that_fails_midway_leaves_the_earlier_output():
     process = spawn(f"{ENCRYPT} -o out data", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (MIB, MIB)))
     assert finish(process).failed_with("out: File too large")
     assert_untouched()
-    assert sorted(os.listdir()) == ["data", "key", "out"]
+    assert sorted(os.listdir()) == ["data", "key", "out", "small"]
 
 
-@pytest.mark.parametrize("line", [f"{ENCRYPT} data", f"{ENCRYPT} key", f"{ENCRYPT} -o /dev/stdout key", "sum data"])
+@pytest.mark.parametrize("line", [f"{ENCRYPT} data", f"{ENCRYPT} small", f"{ENCRYPT} -o /dev/stdout small", "sum data"])
 def test_a_full_disk_is_one_line(line):
     with open("/dev/full", "wb") as full:
         assert finish(spawn(line, stdout=full)).failed_with("No space left on device")
@@ -107,6 +110,55 @@ def test_redirection_onto_the_input_is_refused():
         assert finish(spawn(f"{ENCRYPT} data", stdout=appended)).failed_with("both an input and the output")
         assert finish(spawn(f"{ENCRYPT} -o data", stdin=read)).failed_with("both an input and the output")
     assert_untouched()
+
+
+def closing(*descriptors):
+    return lambda: [os.close(each) for each in descriptors]
+
+
+def test_a_piped_key_is_refused_only_when_the_pipe_is_also_the_input():
+    key = Path("key").read_bytes()
+    result = finish(spawn("encrypt --key-file /dev/stdin -o out", stdin=subprocess.PIPE), key)
+    assert result.failed_with("standard input is both the key file and an input")
+    assert_untouched()
+    result = finish(spawn("sum -a hmac-md5 --key-file /dev/stdin small", stdin=subprocess.PIPE), key)
+    assert result == (0, f"{hmac.new(bytes([0xAB] * 32), b'little', 'md5').hexdigest()}  small\n".encode(), b"")
+
+
+def test_messages_that_cannot_be_written_change_nothing_else():
+    wanted = 1, f"{hashlib.sha256(b'little').hexdigest()}  small\n".encode()
+    assert finish(spawn("sum absent small", preexec_fn=closing(2)))[:2] == wanted
+    with open("/dev/full", "wb") as full:
+        assert finish(spawn("sum absent small", stderr=full))[:2] == wanted
+
+
+def test_with_every_standard_stream_closed_no_file_takes_their_place():
+    os.mkfifo("pipe")
+    process = spawn(f"{ENCRYPT} -o out pipe", preexec_fn=closing(0, 1, 2))
+    with open("pipe", "wb") as pipe:
+        pipe.write(bytes(MIB))
+        held = [os.readlink(f"/proc/{process.pid}/fd/{number}") for number in range(3)]
+    assert finish(process).status == 0 and held == ["/"] * 3
+    assert lc.decrypt(Path("out").read_bytes(), bytes([0xAB] * 32)) == bytes(MIB)
+
+
+@pytest.mark.parametrize(("line", "descriptor"), [("-o out /dev/stdin", 0), ("-o /dev/stdout data", 1)])
+def test_a_closed_stream_does_not_pass_for_an_empty_one(line, descriptor):
+    assert finish(spawn(f"{ENCRYPT} {line}", preexec_fn=closing(descriptor))).failed_with("/dev/std")
+    assert_untouched()
+
+
+@pytest.mark.parametrize("line", [f"{ENCRYPT} -o out data", "keygen -o new", "sum -c --status l", "sum -c --quiet l"])
+def test_a_silent_command_needs_no_standard_output(run, monkeypatch, line):
+    Path("l").write_bytes(run("sum small").out)
+    monkeypatch.setattr(sys, "stdout", None)
+    assert run(line) == (0, b"", b"")
+
+
+@pytest.mark.parametrize("line", [f"{ENCRYPT} data", "sum small", "devices --device cpu", "bench --list", "--help"])
+def test_a_command_that_prints_fails_without_standard_output(run, monkeypatch, line):
+    monkeypatch.setattr(sys, "stdout", None)
+    assert run(line).failed_with("standard output is closed")
 
 
 def on_terminal(run, monkeypatch, line, *streams):
@@ -141,7 +193,7 @@ def test_results_on_a_terminal_survive_the_progress_bar(run, monkeypatch):
 
 
 def test_ciphertext_is_not_shown_on_a_terminal(run, monkeypatch):
-    result, shown = on_terminal(run, monkeypatch, f"{ENCRYPT} key", "stdout")
+    result, shown = on_terminal(run, monkeypatch, f"{ENCRYPT} small", "stdout")
     assert result.failed_with("terminal") and not shown
 
 
@@ -152,7 +204,7 @@ def test_help_and_version(run):
     assert names == {
         "sum", "keygen", "encrypt", "decrypt", "raw", "table", "fingerprint", "bench", "devices", "selftest",
     }  # fmt: skip
-    for name in [*names - {"raw", "devices"}, "raw encrypt", "raw decrypt"]:
+    for name in [*names - {"raw"}, "raw encrypt", "raw decrypt"]:
         assert b"--device" in run(f"{name} --help").out, name
     assert run("summ").failed_with("No such command")
 
