@@ -46,6 +46,12 @@ def test_a_link_is_followed_and_the_mode_is_kept(path):
     assert link.is_symlink() and path.read_bytes() == b"new" and stat.S_IMODE(path.stat().st_mode) == 0o640
 
 
+def test_a_path_may_be_bytes(path):
+    for data in b"first", b"second":
+        write(os.fsencode(path), data)
+        assert path.read_bytes() == data
+
+
 def test_the_writer_may_close_the_file(path):
     with atomic_output(path) as file, file:
         file.write(b"new")

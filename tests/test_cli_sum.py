@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import itertools
 import os
 import random
 import threading
@@ -29,7 +30,7 @@ def files(run):
     return ["--", "a", *ODD_NAMES, "b"]
 
 
-@pytest.mark.parametrize("options", ["", "-b", "-t", "--tag", "-z", "--tag -z", "-bz"])
+@pytest.mark.parametrize("options", ["", "-b", "-t", "--tag", "-z", "--tag -z", "-bz", "-t --tag", "--tag -t -b"])
 @pytest.mark.parametrize("algorithm", ["md5", "sha1", "sha224", "sha256", "sha384", "sha512"])
 def test_lines_are_those_of_coreutils(run, files, algorithm, options):
     names = [*files, "absent", "-", "folder", "a", "-"]
@@ -75,6 +76,19 @@ LISTS = {
     "one space": f"{A} a\n{B}\tb\n",
     "standard input": f"{A}  -\n",
 }
+
+
+@pytest.mark.parametrize("options", ["--tag -t", "--tag -bt", "-t --tag --text"])
+def test_text_after_tag_is_refused_as_in_coreutils(run, files, options):
+    result = run(f"sum {options} a")
+    assert result.failed_with("--text") and result[:2] == tool(f"sha256sum {options} a")[:2]
+
+
+@pytest.mark.parametrize("options", [*itertools.product(["--quiet", "--status", "-w"], repeat=3)], ids=" ".join)
+def test_the_last_of_quiet_status_and_warn_wins(run, files, options):
+    Path("list").write_text(f"junk\n{A}  a\n{A}  b\n")
+    theirs = tool("sha256sum -c list", *options)
+    assert run("sum -c list", *options) == theirs._replace(err=theirs.err.replace(b"sha256sum", b"lanecrypt"))
 
 
 @pytest.mark.parametrize("options", ["", "--quiet", "--status", "--strict", "--ignore-missing", "-w"])

@@ -24,6 +24,13 @@ def test_devices_lists_each_device(capsys):
         assert any(line.startswith(device.id) and device.name in line for line in lines)
 
 
+def test_devices_lists_only_a_named_device_and_fails_without_it(capsys):
+    assert main(["devices", "--device", "cpu"]) == 0
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["cpu"]
+    assert main(["devices", "--device", "cpu:7"]) == 1
+    assert "no cpu:7" in capsys.readouterr().err
+
+
 def test_devices_says_why_a_back_end_is_missing(capsys, monkeypatch):
     def absent():
         raise lc.DeviceError("install the driver")

@@ -4,6 +4,7 @@ import base64
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -128,6 +129,24 @@ def test_a_doubtful_file_is_refused_with_its_cause_and_no_cell(table, blocks, co
     assert "cret" not in message
 
 
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("above", ["", "Staff\n", "Emials\n\n", "Staff{0}{0}\n", "A, b, c, d; e\n", "From{0}shop\n"])
+@pytest.mark.parametrize(("typed", "meant"), [("emial", "Email"), ("di", "id"), ("postcod", "post_code")])
+def test_a_misspelt_column_gets_a_suggestion_from_the_real_header(table, delimiter, above, typed, meant):
+    above = above.format(delimiter)
+    write(above + saved([["id", "Email", "post_code"], *[["1", "secret", "2,5"]] * 2], delimiter))
+    line = len(above.splitlines()) + 1
+    message = table.fails(f"in.csv out.csv --hash {typed}")
+    assert message.endswith(f"no column {typed!r}; did you mean {meant!r}? (the header is line {line})\n")
+
+
+@pytest.mark.parametrize("header", ["id;name", ";name"])
+def test_an_unknown_column_is_blamed_on_the_real_header_and_no_cell_is_suggested(table, header):
+    write(f"Emails\n{header}\n1;emily\n2;emil\n")
+    message = table.fails("in.csv out.csv --hash email")
+    assert "line 2 was read as a header of 2 column(s) split at ';'" in message and "emil" not in message
+
+
 def test_an_open_quote_does_not_draw_in_the_whole_file(monkeypatch):
     monkeypatch.setattr(csv_tables, "LONGEST_ROW", 1 << 20)
     file = io.BytesIO(b'email,note\na,"open\n' + b"b,c\n" * (3 << 20))
@@ -233,10 +252,39 @@ def test_the_first_failing_row_is_numbered_in_the_whole_file(table, blocks, bad,
     assert "secret" not in message
 
 
-def test_pipes(table):
-    command = [sys.executable, "-m", "lanecrypt", "table", "/dev/stdin", "/dev/stdout", "--hash", "b"]
+@pytest.mark.parametrize("ends", [("/dev/stdin", "/dev/stdout"), ("-", "-")])
+def test_pipes(table, ends):
+    command = [sys.executable, "-m", "lanecrypt", "table", *ends, "--hash", "b"]
     result = subprocess.run(command, input="a;b\n1;2\n", capture_output=True, text=True, timeout=120)
     assert (result.returncode, result.stdout, result.stderr) == (0, f"a,b\n1,{hashed('2')}\n", "")
+
+
+def test_parquet_in_a_pipe_is_named_as_such(table):
+    write(saved())
+    table("in.csv in.parquet --hash id")
+    reader, writer = os.pipe()
+    with open(reader, "rb"):
+        with open(writer, "wb") as pipe:
+            pipe.write(Path("in.parquet").read_bytes())
+        assert "through a pipe" in table.fails(f"/dev/fd/{reader} out.csv --hash email")
+
+
+def test_a_file_named_dash_is_reached_by_its_path(table):
+    write("a\n1\n")
+    table("in.csv ./- --hash a")
+    table("./- out.csv --hash a")
+    assert read() == [["a"], [hashed(hashed("1"))]]
+
+
+def test_a_folder_cannot_go_to_standard_output(table):
+    Path("folder").mkdir()
+    assert "not standard input or output" in table.fails("folder - --hash a")
+
+
+@pytest.mark.parametrize("name", ["out.csv.gz", "out.XLSX", "out.xls", "out.zip", "out.parquet.zst", "out.json"])
+def test_a_name_that_promises_another_format_is_refused(table, name):
+    write(saved())
+    assert f"{name}: the output is plain CSV or Parquet" in table.fails(f"in.csv {name} --hash email")
 
 
 def test_without_pyarrow_the_error_names_the_extra(table, monkeypatch):

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -17,11 +16,12 @@ from .ciphers import decrypt, encrypt, keygen, raw
 from .common import explain, warn
 from .fingerprint import fingerprint
 from .machine import devices, selftest
-from .sums import sum_files
+from .standard_streams import standard_streams
+from .sums import OrderedOptions, sum_files
 from .table import table
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-app.command("sum")(sum_files)
+app.command("sum", cls=OrderedOptions)(sum_files)
 for command in keygen, encrypt, decrypt, table, fingerprint, bench, devices, selftest:
     app.command()(command)
 app.add_typer(raw, name="raw")
@@ -48,9 +48,14 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and return its exit status."""
+    with standard_streams():
+        return _reported([*(sys.argv[1:] if arguments is None else arguments)])
+
+
+def _reported(arguments: list[str]) -> int:
     try:
         with _interrupted_by_sigterm():
-            return _run([*(sys.argv[1:] if arguments is None else arguments)])
+            return _run(arguments)
     except KeyboardInterrupt:
         warn("interrupted")
         return _INTERRUPTED
@@ -67,13 +72,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         hint = f" (see `{context.command_path} --help`)" if context else ""
         warn(" ".join(error.format_message().split()) + hint)
         return 1
-    finally:
-        _drop_unwritable_output()
 
 
 def _run(arguments: list[str]) -> int:
-    if sys.stdout is None:
-        raise OSError("standard output is closed")
     group, status = typer.main.get_command(app), 0
     try:
         with group.make_context("lanecrypt", arguments or ["--help"]) as context:
@@ -96,13 +97,3 @@ def _interrupted_by_sigterm() -> Iterator[None]:
     finally:
         if before is not None:
             signal.signal(signal.SIGTERM, before)
-
-
-def _drop_unwritable_output() -> None:
-    """Python would otherwise try it again at exit, and report the same failure as a traceback."""
-    try:
-        if sys.stdout:
-            sys.stdout.flush()
-    except OSError:
-        with suppress(OSError), open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), sys.stdout.fileno())

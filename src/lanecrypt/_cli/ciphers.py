@@ -18,8 +18,8 @@ from .._formats.key_files import read_key_file, write_key_file
 from .._ops.algorithms import Cipher, cipher_named
 from .._ops.sealing import generate_key
 from .._ops.streams import decrypt_stream, encrypt_stream, raw_stream
-from .common import DeviceOption, progress
-from .inputs import Input, size_of, widen_pipe
+from .common import DeviceOption, SyncOption, progress
+from .inputs import Input, refuse_key_as_input, size_of, widen_pipe
 
 Source = Annotated[str, typer.Argument(metavar="IN", show_default=False, help="By default, standard input.")]
 Output = Annotated[
@@ -57,55 +57,58 @@ def keygen(
 
 
 def encrypt(
-    key_file: KeyFile, source: Source = "-", output: Output = None, context: Context = "", device: DeviceOption = None
-) -> None:
+    key_file: KeyFile, source: Source = "-", output: Output = None, context: Context = "",
+    sync: SyncOption = False, device: DeviceOption = None,
+) -> None:  # fmt: skip
     """Encrypt and authenticate a file or a pipe. The format is Cobblestone."""
-    key = _sealing_key(key_file)
+    key = _sealing_key(key_file, source)
     _refuse_terminal(output)
-    with _ends("encrypt", source, output, key_file) as ends:
+    with _ends("encrypt", source, output, key_file, sync) as ends:
         encrypt_stream(*ends, key, context=_utf8(context), device=device)
 
 
 def decrypt(
-    key_file: KeyFile, source: Source = "-", output: Output = None, context: Context = "", device: DeviceOption = None
-) -> None:
+    key_file: KeyFile, source: Source = "-", output: Output = None, context: Context = "",
+    sync: SyncOption = False, device: DeviceOption = None,
+) -> None:  # fmt: skip
     """Decrypt what `encrypt` wrote. Only verified data is ever written."""
-    key = _sealing_key(key_file)
-    with _ends("decrypt", source, output, key_file) as ends:
+    key = _sealing_key(key_file, source)
+    with _ends("decrypt", source, output, key_file, sync) as ends:
         decrypt_stream(*ends, key, context=_utf8(context), device=device)
 
 
 @raw.command("encrypt")
 def raw_encrypt(
     cipher: CipherName, key_file: KeyFile, source: Source = "-", output: Output = None, iv: Iv = None,
-    no_pad: NoPad = False, device: DeviceOption = None,
+    no_pad: NoPad = False, sync: SyncOption = False, device: DeviceOption = None,
 ) -> None:  # fmt: skip
     """Encrypt in a raw mode. Never use an IV twice with one key."""
-    chosen, key, vector = _raw_arguments(cipher, key_file, iv)
+    chosen, key, vector = _raw_arguments(cipher, key_file, iv, source)
     _refuse_terminal(output)
-    with _ends("encrypt", source, output, key_file) as ends:
+    with _ends("encrypt", source, output, key_file, sync) as ends:
         raw_stream(*ends, chosen, key, vector, decrypt=False, padded=not no_pad, device=device)
 
 
 @raw.command("decrypt")
 def raw_decrypt(
     cipher: CipherName, key_file: KeyFile, source: Source = "-", output: Output = None, iv: Iv = None,
-    no_pad: NoPad = False, device: DeviceOption = None,
+    no_pad: NoPad = False, sync: SyncOption = False, device: DeviceOption = None,
 ) -> None:  # fmt: skip
     """Decrypt in a raw mode. A wrong key or a changed input may go unnoticed."""
-    chosen, key, vector = _raw_arguments(cipher, key_file, iv)
-    with _ends("decrypt", source, output, key_file) as ends:
+    chosen, key, vector = _raw_arguments(cipher, key_file, iv, source)
+    with _ends("decrypt", source, output, key_file, sync) as ends:
         raw_stream(*ends, chosen, key, vector, decrypt=True, padded=not no_pad, device=device)
 
 
-def _sealing_key(key_file: str) -> bytes:
+def _sealing_key(key_file: str, source: str) -> bytes:
+    refuse_key_as_input(key_file, source)
     key = read_key_file(key_file)
     if len(key) not in KEY_SIZES:
         raise ValueError(f"{key_file}: a key has 32 or 64 hex digits, but this one has {2 * len(key)}")
     return key
 
 
-def _raw_arguments(name: str, key_file: str, iv: str | None) -> tuple[Cipher, bytes, bytes]:
+def _raw_arguments(name: str, key_file: str, iv: str | None, source: str) -> tuple[Cipher, bytes, bytes]:
     cipher = cipher_named(name)
     if cipher.mode == "gcm":
         raise ValueError("GCM cannot be verified while it streams; use `lanecrypt encrypt` or `lanecrypt decrypt`")
@@ -114,6 +117,7 @@ def _raw_arguments(name: str, key_file: str, iv: str | None) -> tuple[Cipher, by
             raise ValueError(f"{cipher.name} takes no --iv")
     elif not re.fullmatch("[0-9a-fA-F]{2}" * cipher.block_size, iv or ""):
         raise ValueError(f"{cipher.name} needs --iv with exactly {2 * cipher.block_size} hex digits")
+    refuse_key_as_input(key_file, source)
     key = read_key_file(key_file)
     if len(key) != cipher.key_size:
         raise ValueError(f"{key_file}: a key for {cipher.name} is {cipher.key_size} bytes, but this one is {len(key)}")
@@ -130,11 +134,13 @@ def _refuse_terminal(output: str | None) -> None:
 
 
 @contextmanager
-def _ends(description: str, source: str, output: str | None, key_file: str) -> Iterator[tuple[Input, BinaryIO]]:
+def _ends(
+    description: str, source: str, output: str | None, key_file: str, sync: bool
+) -> Iterator[tuple[Input, BinaryIO]]:
     """The open input and output, with a progress bar unless it would be drawn over the output."""
     with (
         Input(source) as reader,
-        _open_output(output, reader.fileno(), key_file) as writer,
+        _open_output(output, reader.fileno(), key_file, sync=sync) as writer,
         progress(description, size_of(source)) as advance,
     ):
         reader.advance = None if writer.isatty() else advance
@@ -147,9 +153,11 @@ def _ends(description: str, source: str, output: str | None, key_file: str) -> I
             raise
 
 
-def _open_output(name: str | None, *inputs: str | int) -> AbstractContextManager[BinaryIO]:
+def _open_output(name: str | None, *inputs: str | int, sync: bool) -> AbstractContextManager[BinaryIO]:
     if name is not None and name != "-":
-        return atomic_output(name, *inputs)
+        return atomic_output(name, *inputs, sync=sync)
+    if sync:
+        raise ValueError("--sync needs a file to write to; give its name to -o")
     with suppress(io.UnsupportedOperation):
         refuse_overwriting("standard output", os.fstat(sys.stdout.fileno()), *inputs)
     return nullcontext(sys.stdout.buffer)

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,15 +18,20 @@ if TYPE_CHECKING:
 DeviceOption = Annotated[
     str | None, typer.Option("--device", metavar="NAME", help="Where to compute: cpu, cuda[:N] or opencl[:N].")
 ]
+SyncOption = Annotated[
+    bool, typer.Option("--sync", help="Wait for the disk, so that a power cut leaves the earlier output or the new.")
+]
 
 PATIENCE = 0.5
 """A job that ends within this many seconds shows no progress bar."""
 
 
 def warn(message: str) -> None:
-    """One line on standard error, with no character that a terminal would act on."""
+    """One line on standard error, with no character that a terminal would act on. It is lost if that is closed."""
     line = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
-    print(f"lanecrypt: {line}", file=sys.stderr, flush=True)
+    if sys.stderr:  # Given None, print writes to standard output.
+        with suppress(OSError):
+            print(f"lanecrypt: {line}", file=sys.stderr, flush=True)
 
 
 def explain(error: BaseException) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,6 +16,7 @@ from .._ops.fingerprints import Fingerprint, fingerprint_file
 from .._ops.placement import named_device
 from .._ops.sealing import Secret
 from .common import DeviceOption, explain, progress, warn
+from .inputs import refuse_key_as_input
 
 
 def fingerprint(
@@ -32,6 +34,7 @@ def fingerprint(
     """Print a digest of the names, dtypes, shapes and values in each safetensors file."""
     if context and key_file is None:
         raise ValueError("--context is for encrypted files, and needs --key-file")
+    refuse_key_as_input(key_file, *map(Path, files))
     secret = None if key_file is None else Secret(read_key_file(key_file), os.fsencode(context))
     chosen, failed = named_device(device), False
     for name in files:

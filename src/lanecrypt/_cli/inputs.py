@@ -11,6 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from .._formats.atomic import Path, names_descriptor
+
 _PIPE_SIZE = 1 << 20
 
 
@@ -44,6 +46,37 @@ def size_of(name: str) -> int | None:
     with suppress(OSError):
         if name != "-" and stat.S_ISREG((status := os.stat(name)).st_mode):
             return status.st_size
+    return None
+
+
+def refuse_key_as_input(key_file: Path | None, *inputs: Path) -> None:
+    """Raise if an input is the key file, under any name. Reading the key from a pipe would leave that input empty."""
+    if key_file is None:
+        return
+    for name in inputs:
+        if (key := _status(key_file)) and (data := _status_of_input(name)) and os.path.samestat(key, data):
+            label = "standard input" if name == "-" else name
+            raise ValueError(f"{label} is both the key file and an input; give the key a file or a pipe of its own")
+
+
+def is_stream(name: Path) -> bool:
+    """Whether what one reader takes from it may be gone for the next."""
+    if name == "-" or names_descriptor(name):
+        return True
+    return (status := _status(name)) is not None and stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFDIR)
+
+
+def _status_of_input(name: Path) -> os.stat_result | None:
+    if name != "-":
+        return _status(name)
+    return _status(sys.stdin.fileno()) if sys.stdin else None
+
+
+def _status(file: Path | int) -> os.stat_result | None:
+    """None if it cannot be examined, or has no identity to compare, as a pipe on Windows has none."""
+    with suppress(OSError):
+        if (status := os.stat(file)).st_ino:
+            return status
     return None
 
 

@@ -26,14 +26,24 @@ Checks = Iterator[tuple[str, Callable[[], bool]]]
 """The name of a call, and a test of it."""
 
 
-def devices() -> None:
+def devices(
+    device: Annotated[
+        str | None, typer.Option("--device", metavar="NAME", help="List only this one, and fail if it is not there.")
+    ] = None,
+) -> None:
     """List the devices, and for each back end that has none, why."""
+    if device is not None:
+        return print(_line(find(device)))
     for back_end, listing in BACK_ENDS.items():
         try:
-            lines = [f"{device.id:10}{device.name}; {_details(device)}" for device in listing()]
+            lines = [_line(each) for each in listing()]
         except lc.DeviceError as error:
             lines = [f"{back_end:10}not available: {explain(error)}"]
         print("\n".join(lines or [f"{back_end:10}not available: its driver shows no device"]))
+
+
+def _line(device: Device) -> str:
+    return f"{device.id:10}{device.name}; {_details(device)}"
 
 
 def _details(device: Device) -> str:

@@ -11,15 +11,16 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from .._formats.digest_lists import Entry, Readable, escape, format_line, read_list
 from .._formats.key_files import read_key_file
 from .common import DeviceOption, explain, progress, warn
 from .digester import Digester, Outcome
-from .inputs import Input, size_of
+from .inputs import Input, is_stream, refuse_key_as_input, size_of
 
 _TOTALS = {
     "malformed": ("line is improperly formatted", "lines are improperly formatted"),
@@ -28,7 +29,21 @@ _TOTALS = {
 }
 
 
+class OrderedOptions(TyperCommand):
+    """Notes the order of the options, since in coreutils a later one overrides an earlier one."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args([*args])
+        ctx.meta[__name__] = [parameter.name for parameter in given]
+        return super().parse_args(ctx, args)
+
+
+def _last_given(context: typer.Context, *names: str) -> str | None:
+    return next((name for name in reversed(context.meta[__name__]) if name in names), None)
+
+
 def sum_files(
+    context: typer.Context,
     files: Annotated[
         list[str] | None, typer.Argument(metavar="FILE", help="With none, or for -, standard input.")
     ] = None,
@@ -60,10 +75,15 @@ def sum_files(
         raise ValueError("--tag, --binary, --text and --zero shape a new list, and cannot be used with -c")
     if not check and (quiet or status or strict or verbose or ignore_missing):
         raise ValueError("--quiet, --status, --strict, --warn and --ignore-missing can be used only with -c")
-    digester, names = Digester(algorithm, _key_for(algorithm, key_file), device), files or ["-"]
+    if tag and not binary and _last_given(context, "tag", "binary") == "binary":
+        raise ValueError("a --tag line cannot mark a file as text; leave out --text")
+    names = files or ["-"]
+    _refuse_key_stream(key_file, *names)
+    digester = Digester(algorithm, _key_for(algorithm, key_file), device)
     emit = _print_text if sys.stdout.isatty() else _print_bytes
     if check:
-        checker = _Checker(digester, emit, quiet, status, strict, verbose, ignore_missing)
+        manner = _last_given(context, "quiet", "status", "verbose")
+        checker = _Checker(digester, key_file, emit, manner, strict, ignore_missing)
         passed = [checker.check(name) for name in names]
     else:
         line = partial(format_line, algorithm=digester.engine.name, tag=tag, binary=bool(binary), zero=zero)
@@ -76,6 +96,12 @@ def _key_for(algorithm: str, key_file: str | None) -> bytes | None:
     if key_file is None and algorithm.lower().startswith("hmac-"):
         raise ValueError(f"{algorithm} needs --key-file")
     return None if key_file is None else read_key_file(key_file)
+
+
+def _refuse_key_stream(key_file: str | None, *names: str) -> None:
+    """A key file on disk may be hashed like any other, as it is when `*` matches it."""
+    if key_file is not None:
+        refuse_key_as_input(key_file, *filter(is_stream, names))
 
 
 def _print_text(line: bytes) -> None:
@@ -103,11 +129,11 @@ def _list(digester: Digester, names: list[str], emit: Callable[[Entry], None]) -
 @dataclass
 class _Checker:
     digester: Digester
+    key_file: str | None
     emit: Callable[[bytes], None]
-    quiet: bool
-    status: bool
+    manner: str | None
+    """How much is said: "status", "quiet", None or "verbose"."""
     strict: bool
-    verbose: bool
     ignore_missing: bool
 
     @property
@@ -133,10 +159,11 @@ class _Checker:
         try:
             for number, entry in read_list(file, engine.name, engine.digest_size):
                 if entry and not (name == "-" and entry.name == b"-"):
+                    _refuse_key_stream(self.key_file, os.fsdecode(entry.name))
                     yield os.fsdecode(entry.name), entry
                 else:
                     counts["malformed"] += 1
-                    if self.verbose:
+                    if self.manner == "verbose":
                         warn(f"{name}: {number}: improperly formatted {engine.name.upper()} checksum line")
         except (OSError, ValueError) as error:
             counts["refused"] += 1
@@ -153,12 +180,12 @@ class _Checker:
         if not hmac.compare_digest(outcome, entry.digest):
             self._report(entry.name, "FAILED")
             return "different"
-        if not self.quiet:
+        if self.manner != "quiet":
             self._report(entry.name, "OK")
         return "verified"
 
     def _report(self, name: bytes, verdict: str) -> None:
-        if not self.status:
+        if self.manner != "status":
             shown = b"".join(escape(name)) if b"\n" in name or self.like_b3sum else name
             self.emit(b"%s: %s\n" % (shown, verdict.encode()))
 
@@ -167,7 +194,7 @@ class _Checker:
             algorithm = self.digester.engine.name
             warn(f"{name}: no properly formatted checksum lines found (if they are not {algorithm}, give -a)")
             return False
-        if not self.status:
+        if self.manner != "status":
             for kind, wordings in _TOTALS.items():
                 if counts[kind]:
                     warn(f"WARNING: {counts[kind]} {wordings[counts[kind] > 1]}")

@@ -6,7 +6,14 @@ from typing import Annotated, Any
 
 import typer
 
-from .common import DeviceOption
+from .._formats.atomic import names_descriptor
+from .common import DeviceOption, SyncOption
+from .inputs import is_stream, refuse_key_as_input
+
+_UNWRITTEN_SUFFIXES = {
+    ".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip", ".7z", ".tar", ".tgz", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods",
+    ".json", ".jsonl", ".ndjson", ".xml", ".arrow", ".feather", ".orc", ".avro",
+}  # fmt: skip
 
 
 def _option(name: str, metavar: str, help: str) -> Any:
@@ -14,9 +21,12 @@ def _option(name: str, metavar: str, help: str) -> Any:
 
 
 def table(
-    source: Annotated[Path, typer.Argument(metavar="IN", help="A CSV or Parquet file, or a folder of Parquet files.")],
-    target: Annotated[
-        Path, typer.Argument(metavar="OUT", help="Its suffix, .csv, .tsv or .parquet, may change the format.")
+    source_name: Annotated[
+        str, typer.Argument(metavar="IN", help="A CSV or Parquet file, a folder of Parquet files, or - for a pipe.")
+    ],
+    target_name: Annotated[
+        str,
+        typer.Argument(metavar="OUT", help="The suffix .csv, .tsv or .parquet picks the format. - is standard output."),
     ],
     hashed: Annotated[
         list[str] | None, _option("--hash", "COLUMN", "Replace by its hex digest. Guessable values stay guessable.")
@@ -45,6 +55,7 @@ def table(
         str | None,
         _option("--scheduler", "ADDRESS", "Run Parquet on this Dask cluster, whose workers open every path."),
     ] = None,
+    sync: SyncOption = False,
     device: DeviceOption = None,
 ) -> None:
     """Hash, pseudonymise, encrypt or decrypt columns of a Parquet or CSV table.
@@ -62,8 +73,24 @@ def table(
 
     actions = actions_for({"hash": hashed, "hmac": keyed, "encrypt": encrypted, "decrypt": decrypted})
     plan = Plan(actions, algorithm, key_file, hmac_key_file, binary, device)
+    source = Path("/dev/stdin" if source_name == "-" else source_name)
+    target = Path("/dev/stdout" if target_name == "-" else target_name)
+    is_folder = source.is_dir() and not names_descriptor(source)
+    if not is_folder and target.suffix.lower() in _UNWRITTEN_SUFFIXES:
+        raise ValueError(f"{target}: the output is plain CSV or Parquet, not {target.suffix}; name it .csv or .parquet")
+    _check_key_files(plan.key_files, source, scheduler)
     options = CsvOptions(delimiter, encoding, skip_rows)
-    if source.is_dir() or scheduler is not None:
-        convert_dataset(source, target, plan, options, scheduler)
+    if is_folder or scheduler is not None:
+        convert_dataset(source, target, plan, options, scheduler, sync)
     else:
-        convert_file(source, target, plan, options)
+        convert_file(source, target, plan, options, sync)
+
+
+def _check_key_files(key_files: list[Path], source: Path, scheduler: str | None) -> None:
+    streams = [path for path in key_files if is_stream(path)]
+    if streams and scheduler is not None:
+        raise ValueError(f"with --scheduler each worker reads the key, so {streams[0]} must be a file that they share")
+    if len(streams) == 2 and streams[0].samefile(streams[1]):
+        raise ValueError(f"{streams[0]} cannot give both keys; give each a file or a pipe of its own")
+    for path in key_files:
+        refuse_key_as_input(path, source)

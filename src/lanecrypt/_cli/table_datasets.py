@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .. import Error
 from .._formats import datasets, parquet_tables
-from .._formats.atomic import refuse_overwriting
+from .._formats.atomic import names_descriptor, refuse_overwriting, sync_file, sync_name
 from .._formats.csv_tables import CsvOptions
 from .._formats.parquet_tables import ParquetReader
 from .common import progress, warn
@@ -26,7 +26,9 @@ Drafts = Generator[tuple[Path, Path], None, None]
 """Each input file with its converted draft, as they are finished."""
 
 
-def convert_dataset(source: Path, target: Path, plan: Plan, options: CsvOptions, scheduler: str | None) -> None:
+def convert_dataset(
+    source: Path, target: Path, plan: Plan, options: CsvOptions, scheduler: str | None, sync: bool
+) -> None:
     """The output has the input's layout, and appears only when every file is done."""
     source.stat()
     _check_request(source, target, plan, options)
@@ -42,14 +44,27 @@ def convert_dataset(source: Path, target: Path, plan: Plan, options: CsvOptions,
         with closing(drafts):
             for file, draft in drafts:
                 datasets.move(draft, finished / file.relative_to(source))
+        if sync:
+            _sync_tree(finished)
         datasets.publish(finished, target)
+        if sync:
+            sync_name(target)
     for warning in warnings:
         warn(warning)
+
+
+def _sync_tree(root: Path) -> None:
+    for path in root, *root.rglob("*"):
+        if path.is_file():
+            sync_file(path)
+        sync_name(path)
 
 
 def _check_request(source: Path, target: Path, plan: Plan, options: CsvOptions) -> None:
     if CSV_DELIMITERS.keys() & {source.suffix.lower(), target.suffix.lower()}:
         raise ValueError("a folder or --scheduler converts Parquet to Parquet; CSV goes one file at a time, locally")
+    if names_descriptor(source) or names_descriptor(target):
+        raise ValueError("a folder or --scheduler needs names for IN and OUT, not standard input or output")
     refuse_csv_options(options)
     if source.is_dir():
         datasets.check_target(source, target)

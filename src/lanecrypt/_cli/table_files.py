@@ -23,9 +23,9 @@ PARQUET_SUFFIXES = ".parquet", ".parq", ".pq"
 CSV_DELIMITERS = {".csv": ",", ".tsv": "\t"}
 
 
-def convert_file(source: Path, target: Path, plan: Plan, options: CsvOptions) -> None:
+def convert_file(source: Path, target: Path, plan: Plan, options: CsvOptions, sync: bool) -> None:
     keys = plan.read_keys()
-    with source.open("rb") as file, atomic_output(target, source, *plan.key_files) as out, blamed_on(source):
+    with source.open("rb") as file, atomic_output(target, source, *plan.key_files, sync=sync) as out, blamed_on(source):
         reader: CsvReader | ParquetReader
         if source.suffix.lower() in PARQUET_SUFFIXES or parquet_tables.is_parquet(file):
             refuse_csv_options(options)

@@ -11,17 +11,19 @@ from typing import BinaryIO
 
 Path = str | os.PathLike[str]
 _DESCRIPTORS = "/proc/self/fd"
-_ALREADY_OPEN = "/dev/stdout", "/dev/stderr", "/dev/fd/", _DESCRIPTORS
+_ALREADY_OPEN = "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/", _DESCRIPTORS
 
 
 @contextmanager
-def atomic_output(path: Path, *inputs: Path | int) -> Iterator[BinaryIO]:
+def atomic_output(path: Path, *inputs: Path | int, sync: bool = False) -> Iterator[BinaryIO]:
     """A binary file that replaces `path` if the block succeeds. `inputs` are paths or descriptors that it must not be.
 
     A symbolic link is followed, and an earlier file passes on its permissions. A pipe, a device or an open
     descriptor cannot be replaced, and is written directly.
+
+    Only `sync` guards against a power cut. It is not the default, since a disk is far slower than a cipher.
     """
-    name = os.fspath(path)
+    name = os.fsdecode(path)
     try:
         earlier = os.stat(name)
     except FileNotFoundError:
@@ -30,14 +32,39 @@ def atomic_output(path: Path, *inputs: Path | int) -> Iterator[BinaryIO]:
         earlier = None
     if earlier:
         refuse_overwriting(name, earlier, *inputs)
-        if not stat.S_ISREG(earlier.st_mode) or name.startswith(_ALREADY_OPEN):
+        if not stat.S_ISREG(earlier.st_mode) or names_descriptor(name):
             with open(name, "ab" if stat.S_ISREG(earlier.st_mode) else "wb") as file:
                 yield file
+            if sync and stat.S_IFMT(earlier.st_mode) in (stat.S_IFREG, stat.S_IFBLK):
+                sync_file(name)
             return
         if not os.access(name, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), name)
-    with _replacement(name, earlier) as file:
+    with _replacement(name, earlier, sync) as file:
         yield file
+
+
+def names_descriptor(path: Path) -> bool:
+    return os.fspath(path).startswith(_ALREADY_OPEN)
+
+
+def sync_file(path: Path) -> None:
+    """A worker's file may be read-only to us, and only Windows needs it open for writing."""
+    with _blamed_on(os.fspath(path)), open(path, "ab" if os.name == "nt" else "rb") as file:
+        os.fsync(file.fileno())
+
+
+def sync_name(path: Path) -> None:
+    """Write the folder that holds `path` to disk, where the system allows it. Syncing a file does not save its name."""
+    try:
+        descriptor = os.open(os.path.dirname(os.path.realpath(path)), os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
 def refuse_overwriting(name: str, output: os.stat_result, *inputs: Path | int) -> None:
@@ -49,7 +76,7 @@ def refuse_overwriting(name: str, output: os.stat_result, *inputs: Path | int) -
 
 
 @contextmanager
-def _replacement(name: str, earlier: os.stat_result | None) -> Iterator[BinaryIO]:
+def _replacement(name: str, earlier: os.stat_result | None, sync: bool) -> Iterator[BinaryIO]:
     target = os.path.realpath(name)
     draft = os.path.join(os.path.dirname(target), f".lanecrypt-{os.urandom(8).hex()}.part")
     try:
@@ -64,10 +91,14 @@ def _replacement(name: str, earlier: os.stat_result | None) -> Iterator[BinaryIO
                 if not named:
                     # Any src_dir_fd makes Python use linkat, which follows the link in /proc.
                     os.link(f"{_DESCRIPTORS}/{descriptor}", draft, src_dir_fd=descriptor)
+                if sync:
+                    os.fsync(descriptor)
         finally:
             os.close(descriptor)
         with _blamed_on(name):
             os.replace(draft, target)
+        if sync:
+            sync_name(name)
     finally:
         with suppress(OSError):
             os.unlink(draft)

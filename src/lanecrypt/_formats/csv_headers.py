@@ -1,17 +1,18 @@
 """Finding a CSV file's header and delimiter.
 
-Nothing is guessed from statistics: the header is the row that holds the columns that the user named.
+The header is the row that holds the columns that the user named. Guesses serve only to explain why there is none.
 """
 
 from __future__ import annotations
 
 import csv
 import io
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from .column_names import lookalikes, no_such_column
+from .column_names import lookalikes, no_such_column, probably_meant
 
 DELIMITERS = ",;\t|"
 _ROWS_SEARCHED = 100
@@ -27,6 +28,11 @@ class Row:
     @property
     def filled(self) -> int:
         return sum(bool(cell.strip()) for cell in self.cells)
+
+    @property
+    def width(self) -> int:
+        """The number of cells, less the empty ones with which a spreadsheet pads a row."""
+        return max(number for number, cell in enumerate(self.cells, 1) if cell.strip())
 
 
 def parse_delimiter(option: str) -> str:
@@ -84,13 +90,37 @@ def _no_header(rows: list[Row], wanted: Collection[str]) -> str:
     if not rows:
         return "there is no header row"
 
-    def resemblance(row: Row) -> int:
-        return sum(name in row.cells or bool(lookalikes(name, row.cells)) for name in wanted)
-
-    best = max(rows, key=lambda row: (resemblance(row), -row.first_line, row.filled))
-    name = next(name for name in wanted if name not in best.cells)
+    best = _likeliest_header(rows, wanted)
+    name, known = next(name for name in wanted if name not in best.cells), _recognised(best, wanted) > 0
+    complaint = no_such_column(name, best.cells, listed=known)
+    if len(best.cells) > 1 and (known or probably_meant(name, best.cells)):
+        return f"{complaint} (the header is line {best.first_line})"
     return (
-        f"{no_such_column(name, best.cells, listed=bool(resemblance(best)))} (line {best.first_line} was read as a "
-        f"header of {len(best.cells)} column(s) split at {best.delimiter!r}; if that is wrong, "
-        "pass --delimiter, --skip-rows or --encoding)"
+        f"{complaint} (line {best.first_line} was read as a header of {len(best.cells)} column(s) split at "
+        f"{best.delimiter!r}; if that is wrong, pass --delimiter, --skip-rows or --encoding)"
     )
+
+
+def _likeliest_header(rows: list[Row], wanted: Collection[str]) -> Row:
+    """The row with the most wanted names; failing that, the top of a table, rather than a title above it."""
+    shapes = Counter((row.delimiter, len(row.cells)) for row in rows if row.width > 1)
+
+    def alike(row: Row) -> int:
+        return shapes[row.delimiter, len(row.cells)] if row.width > 1 else 0
+
+    def merit(row: Row) -> tuple[int, ...]:
+        misspelt = sum(probably_meant(name, row.cells) is not None for name in wanted)
+        return _recognised(row, wanted), alike(row) > 1, misspelt, alike(row), -row.first_line, row.filled
+
+    # A row no wider than one above it, a lone title aside, is data. Its cells must not be offered as spellings.
+    possible, widest = [], Counter[str]()
+    for row in rows:
+        if row.width > widest[row.delimiter] or _recognised(row, wanted):
+            possible.append(row)
+        if alike(row) != 1:
+            widest[row.delimiter] = max(widest[row.delimiter], row.width)
+    return max(possible, key=merit)
+
+
+def _recognised(row: Row, wanted: Collection[str]) -> int:
+    return sum(name in row.cells or bool(lookalikes(name, row.cells)) for name in wanted)

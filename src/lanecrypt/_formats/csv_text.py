@@ -78,6 +78,8 @@ class Window:
 
 def _encoding_of(start: bytes, named: str | None) -> tuple[bytes, str]:
     """The byte-order mark, if any, and the encoding. A mark outranks a name, as it does on the web."""
+    if start.startswith(b"PAR1\x15"):
+        raise ValueError("this is Parquet that is cut short or comes through a pipe; it must be a whole file")
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise ValueError(f"this is {kind}, not CSV or Parquet; save or unpack it as CSV first")

@@ -6,6 +6,8 @@ import json
 import os
 import re
 
+from .atomic import sync_name
+
 MAX_SIZE = 64 << 10
 """Nothing past this many bytes is read, so a wrong path such as /dev/zero is refused at once."""
 
@@ -46,6 +48,7 @@ def write_key_file(path: str | os.PathLike[str], key: bytes) -> None:
             file.write(key.hex().encode() + b"\n")
             file.flush()
             os.fsync(file.fileno())
+        sync_name(path)
     except BaseException:
         os.unlink(path)
         raise
