@@ -17,7 +17,7 @@ import pytest
 import lanecrypt as lc
 import references
 from lanecrypt import hazmat
-from lanecrypt._devices import base
+from lanecrypt._devices import base, threads
 from lanecrypt._ops import hashing, row_digests
 from samples import listed, messages_of, noise, ragged
 
@@ -204,3 +204,40 @@ def test_long_rows_do_not_pile_up_scratch_memory(device_name, monkeypatch):
     rows, ivs = np.zeros((12, 300_000), np.uint8), [noise(16, i) for i in range(12)]
     hazmat.encrypt_rows(rows, "aes-128-ctr", KEY, iv=ivs, device=device_name)
     assert len(held) >= 12 and max(held) < 6
+
+
+def test_a_call_lets_go_of_its_buffers_though_helpers_come_late(monkeypatch):
+    waiting = []
+    monkeypatch.setattr(threads._Pool, "offer", lambda self, job, helpers: waiting.append(job))
+    monkeypatch.setattr(threads, "thread_count", lambda: 4)
+    data = bytearray(4 << 20)
+    hazmat.encrypt(data, "aes-128-ecb", KEY, out=data, device="cpu")
+    data.append(0)
+    assert waiting
+
+
+def test_a_ragged_with_no_rows_that_may_be_null_gives_a_ragged():
+    assert lc.digest_rows(lc.Ragged(b"", [0], []), "md5").tolist() == []
+
+
+def test_the_arrays_of_a_ragged_cannot_be_swapped():
+    with pytest.raises(AttributeError):
+        lc.Ragged(b"ab", [0, 1]).offsets = np.array([0, 1, 2])
+
+
+def test_a_generator_is_no_rows():
+    with pytest.raises(TypeError, match="pass a list"):
+        lc.digest_rows((row for row in [b"a"]), "md5")
+
+
+def test_a_tensor_file_by_a_bytes_path(tmp_path):
+    for value in range(2):
+        lc.save_tensors({"x": np.array(value)}, bytes(tmp_path / "file"), KEY)
+    assert lc.load_tensors(bytes(tmp_path / "file"), KEY)["x"] == 1
+
+
+def test_a_gpu_says_whether_it_can_take_work(cuda, monkeypatch):
+    device = lc._devices.find(cuda)
+    assert device.can_take_work()
+    monkeypatch.setattr("lanecrypt._devices.cuda._KEPT_SCRATCH", 1 << 50)
+    assert not device.can_take_work()

@@ -22,9 +22,9 @@ class Ragged:
     __module__ = "lanecrypt"
 
     def __init__(self, data: Any, offsets: Any, valid: Any = None) -> None:
-        self.data = data
-        self.offsets = np.array(offsets) if isinstance(offsets, list | tuple | range) else offsets
-        self.valid = np.array(valid, bool) if isinstance(valid, list | tuple) else valid
+        self._data = data
+        self._offsets = np.array(offsets) if isinstance(offsets, list | tuple | range) else offsets
+        self._valid = np.array(valid, bool) if isinstance(valid, list | tuple) else valid
         memory = describe(data).memory
         with (memory.device or CPU).queue(memory) as queue:
             rows = self._rows(queue)
@@ -35,8 +35,20 @@ class Ragged:
     def _made(cls, data: Any, offsets: Any, valid: Any, count: int) -> Ragged:
         """A result, which needs no check."""
         ragged = cls.__new__(cls)
-        ragged.data, ragged.offsets, ragged.valid, ragged._count = data, offsets, valid, count
+        ragged._data, ragged._offsets, ragged._valid, ragged._count = data, offsets, valid, count
         return ragged
+
+    @property
+    def data(self) -> Any:
+        return self._data
+
+    @property
+    def offsets(self) -> Any:
+        return self._offsets
+
+    @property
+    def valid(self) -> Any:
+        return self._valid
 
     def __len__(self) -> int:
         return self._count

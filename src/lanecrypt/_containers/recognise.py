@@ -56,6 +56,10 @@ _READERS: dict[tuple[str, str], Reader] = {
     ("builtins", "str"): _ONE_MESSAGE,
     ("builtins", "bytes"): _ONE_MESSAGE,
     ("builtins", "bytearray"): _ONE_MESSAGE,
+    **dict.fromkeys(
+        (("builtins", name) for name in ("generator", "map", "filter", "set", "frozenset", "dict", "dict_values")),
+        _refusal("is a {}; pass a list"),
+    ),
     ("numpy", "ndarray"): _numpy,
     ("pyarrow", "Array"): UnchunkedSource,
     ("pyarrow", "ChunkedArray"): ChunkedSource,

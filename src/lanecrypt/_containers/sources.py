@@ -60,12 +60,16 @@ class Source(ABC):
 class ArrayResults(Source):
     """A source of one batch, whose results are an array or a Ragged."""
 
+    nullable = False
+
     def expect_out(self) -> None:
         pass
 
     def collect(self, queue: Queue, results: Iterable[Packed], text: bool) -> Any:
         (result,), finish = results, self.library.finish
         holder = result.library or self.library
+        if result.valid is None and self.nullable:  # With no rows, an empty `valid` looks like none.
+            result.valid, _ = self.library.empty((0,), "bool")
         if result.offsets is None and result.valid is None:
             return holder.finish(result.data)
         if result.offsets is None:
@@ -104,6 +108,7 @@ class RaggedSource(ArrayResults):
     def __init__(self, ragged: Ragged) -> None:
         data = describe(ragged.data)
         self.ragged, self.count, self.memory = ragged, len(ragged), extent(data)
+        self.nullable = ragged.valid is not None
         self.library = NUMPY if type(ragged.data) in (bytes, bytearray, memoryview) else data.library
 
     def batch(self, queue: Queue, start: int, stop: int) -> Rows:

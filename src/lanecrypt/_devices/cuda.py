@@ -13,7 +13,7 @@ from .._ir import Program, Target
 from .._ir.c import CUDA, print_c
 from .base import Argument, Compiled, Device, Queue, flatten
 from .cpu import CPU
-from .cuda_driver import check, compile_cubin, compiler_version, driver
+from .cuda_driver import check, compile_cubin, compiler_version, driver, supported_architectures
 from .cuda_staging import Ring
 from .memory import UNKNOWN_STREAM, Memory, with_cleanup
 
@@ -80,6 +80,12 @@ class CudaDevice(Device):
     @cached_property
     def architecture(self) -> str:
         return f"sm_{self.attribute('COMPUTE_CAPABILITY_MAJOR')}{self.attribute('COMPUTE_CAPABILITY_MINOR')}"
+
+    def can_take_work(self) -> bool:
+        """Whether NVRTC still builds for this card, and staging memory will fit on it."""
+        with self.new_queue() as queue:
+            free = queue.cu.cuMemGetInfo()[1] or 0
+        return self.architecture in supported_architectures() and free >= 2 * _KEPT_SCRATCH
 
     def describe(self) -> Target:
         threads, shared = map(self.attribute, ("MAX_THREADS_PER_BLOCK", "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"))

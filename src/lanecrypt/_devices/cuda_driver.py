@@ -82,6 +82,14 @@ def compiler_version() -> str:
         raise DeviceError(f"NVRTC did not load; {_INSTALL}") from error
 
 
+@cache
+def supported_architectures() -> set[str]:
+    compiler_version()
+    from cuda.bindings import nvrtc
+
+    return {f"sm_{number}" for number in nvrtc.nvrtcGetSupportedArchs()[1]}
+
+
 def compile_cubin(source: str, architecture: str) -> bytes:
     """Machine code for an architecture such as "sm_90". This needs no GPU."""
     try:

@@ -86,8 +86,8 @@ class OpenClDevice(Device):
     def commands(self) -> Any:
         if self.space is not self:
             return self.space.commands
-        with _reporting() as cl:
-            return cl.CommandQueue(cl.Context([self.handle]))
+        with _reporting() as cl:  # Threads may race here, and all must end up with the same one.
+            return vars(self).setdefault("commands", cl.CommandQueue(cl.Context([self.handle])))
 
     def describe(self) -> Target:
         features = frozenset({"ptx"} if "NVIDIA" in self.handle.platform.name else ())

@@ -49,6 +49,7 @@ class _Job:
         for busy in self.helpers:
             with busy:
                 pass
+        self.task = int  # The job may wait in the queue a while yet, and must not hold the caller's buffers there.
 
 
 class _Pool:

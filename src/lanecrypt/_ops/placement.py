@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 
 from .._devices import CPU, Device, Memory, cuda_device, find
-from .._devices.cuda_driver import compiler_version, ordinal_in_use
+from .._devices.cuda_driver import ordinal_in_use
 from .._devices.threads import thread_count
 from .._errors import DeviceError
 
@@ -41,6 +41,6 @@ def place(device: object, data: Memory, work: int = 0, moved: int = 0, *, serial
         on_gpu = _GPU_DELAY + moved / min(threads * _COPY_PER_THREAD, _BUS)
         if on_gpu < work / (threads * _AES_PER_THREAD) and (ordinal := ordinal_in_use()) is not None:
             with suppress(DeviceError):  # The process may use CUDA without having our CUDA support.
-                compiler_version()
-                return cuda_device(ordinal)
+                if (gpu := cuda_device(ordinal)).can_take_work():
+                    return gpu
     return CPU

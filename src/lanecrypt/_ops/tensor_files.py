@@ -44,7 +44,7 @@ def save_tensors(
     entries = safetensors.lay_out({name: (STORED_DTYPES[each.dtype], each.shape) for name, each in named.items()})
     parts = [describe(safetensors.write_header(entries, metadata))]
     parts += [named[name] for name in safetensors.in_file_order(entries)]
-    with atomic_output(os.fspath(path)) as file, _queue(device, [part.memory for part in parts]) as queue:
+    with atomic_output(os.fsdecode(path)) as file, _queue(device, [part.memory for part in parts]) as queue:
         _write_sealed(queue, file, secret, parts)
 
 
