@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._devices import NOTHING, UNKNOWN_STREAM, Memory, Queue, of_array, of_bytes
-from .data import extent, flat
+from .data import Output, extent, flat
 from .libraries import NUMPY, Library
 from .ragged import Ragged
 from .rows import Rows, Survey
@@ -30,8 +30,8 @@ class Packed:
     offsets: Any = None
     valid: Any = None
     """A bool for each row, or None if none can be null."""
-    library: Library | None = None
-    """The library of `data`, if that is part of the caller's `out` and so may be of another."""
+    output: Output | None = None
+    """The caller's `out`, which may be of another library. It stands in for `data`."""
 
 
 class Source(ABC):
@@ -67,7 +67,9 @@ class ArrayResults(Source):
 
     def collect(self, queue: Queue, results: Iterable[Packed], text: bool) -> Any:
         (result,), finish = results, self.library.finish
-        holder = result.library or self.library
+        holder = result.output.library if result.output else self.library
+        if result.output:
+            result.data = result.output.result()
         if result.valid is None and self.nullable:  # With no rows, an empty `valid` looks like none.
             result.valid, _ = self.library.empty((0,), "bool")
         if result.offsets is None and result.valid is None:

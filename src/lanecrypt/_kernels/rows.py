@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Self
@@ -54,7 +54,7 @@ class Rows:
     ends: Public
     valid: Public
     """A byte for each row, zero for a null. It may be absent."""
-    index_size: Word
+    index_size: Value
     stride: Word
     width: Word
     count: Word
@@ -139,6 +139,20 @@ class Resize:
         return select(present, rounded - minimum(self.shrink + trim, rounded), 0)
 
 
+def _cases(rows: Rows, resize: Resize) -> Iterator[tuple[Rows, Resize]]:
+    """Trace a loop once for each common kind of rows, so that a CPU need not ask their kind at every row."""
+    if current().target.gpu:
+        yield rows, resize
+        return
+    plain = (rows.valid.size == 0) & (resize.trims.size == 0) & (rows.index_size != 0)
+    for index_size in 4, 8:
+        with when(plain & (rows.index_size == index_size)):
+            known = replace(rows, index_size=index_size, valid=rows.valid.slice(0, 0))
+            yield known, replace(resize, trims=resize.trims.slice(0, 0))
+    with when(~plain):
+        yield rows, resize
+
+
 def survey(target: Target, /, rows: Rows, resize: Resize, run: Word, out: Public) -> None:
     """Summarise each run of `run` rows. Nulls count only as to whether their bounds are sound.
 
@@ -153,11 +167,12 @@ def survey(target: Target, /, rows: Rows, resize: Resize, run: Word, out: Public
         def include(values: Sequence[Word]) -> None:
             fields.values = [merge(a, b) for (_, merge), a, b in zip(_FIELDS, fields.values, values, strict=True)]
 
-        for i in together(minimum(run, rows.count - first)):
-            ((start, end),), (present,) = rows.bounds([first + i]), rows.present([first + i])
-            size, unsound = select(present, end - start, 0), (end < start) | (end > rows.data.size)
-            result = resize.size(first + i, size, present)
-            include([size, result, select(present, size, NO_ROW), size, size, select(unsound, first + i, NO_ROW)])
+        for some, sizing in _cases(rows, resize):
+            for i in together(minimum(run, rows.count - first)):
+                ((start, end),), (present,) = some.bounds([first + i]), some.present([first + i])
+                size, unsound = select(present, end - start, 0), (end < start) | (end > rows.data.size)
+                result = sizing.size(first + i, size, present)
+                include([size, result, select(present, size, NO_ROW), size, size, select(unsound, first + i, NO_ROW)])
         partial.store(8 * SURVEY_FIELDS * thread(), join(fields.values))
         barrier()
         with when(thread() == 0):
@@ -187,20 +202,23 @@ def lay_out(
         offset, stop = Variable(firsts.load(8 * item, 64)), minimum(item * run + run, rows.count)
         with when((item == 0) & (thread() == 0)):
             put(0, offset.value)
-        for first in loop(item * run, stop, few * threads):
-            mine = [first + thread().to(64) * few + i for i in range(few)]
-            inside = [minimum(i, stop - 1) for i in mine]
-            each = zip(mine, inside, rows.bounds(inside), rows.present(inside), strict=True)
-            ends = [*accumulate(resize.size(j, end - start, real & (i < stop)) for i, j, (start, end), real in each)]
-            totals.store(8 * thread(), ends[-1])
-            barrier()
-            others = totals.load(0, 64, threads).split()
-            before = sum((select(thread() > t, total, 0) for t, total in enumerate(others)), offset.value)
-            barrier()
-            for i, end in zip(mine, ends, strict=True):
-                with when(i < stop):
-                    put(i + 1, before + end)
-            offset.value = sum(others, offset.value)
+        for some, sizing in _cases(rows, resize):
+            for first in loop(item * run, stop, few * threads):
+                mine = [first + thread().to(64) * few + i for i in range(few)]
+                inside = [minimum(i, stop - 1) for i in mine]
+                each = zip(mine, inside, some.bounds(inside), some.present(inside), strict=True)
+                ends = [
+                    *accumulate(sizing.size(j, end - start, real & (i < stop)) for i, j, (start, end), real in each)
+                ]
+                totals.store(8 * thread(), ends[-1])
+                barrier()
+                others = totals.load(0, 64, threads).split()
+                before = sum((select(thread() > t, total, 0) for t, total in enumerate(others)), offset.value)
+                barrier()
+                for i, end in zip(mine, ends, strict=True):
+                    with when(i < stop):
+                        put(i + 1, before + end)
+                offset.value = sum(others, offset.value)
 
 
 def longest_first(target: Target, /, rows: Rows, out: Public) -> None:

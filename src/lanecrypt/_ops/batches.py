@@ -123,12 +123,12 @@ def results_for(
     if output:
         same_layout = in_place and survey.resize == UNCHANGED and _starts_gapless(queue, survey)
         memory = output.reserve(shape, source.memory, *inputs, in_place=source.memory if same_layout else None)
-        data = output.result()
+        data = None
         if width is None and memory.device is not rows.data.device:
             raise ValueError("out must be on the same device as the rows, since the result is a Ragged")
     else:
         data, memory = library.empty(shape)
-    result = Packed(Rows.even(memory, rows.count, width or 0), data, library=output.library if output else None)
+    result = Packed(Rows.even(memory, rows.count, width or 0), data, output=output)
     if width is None:
         result.offsets, offsets = library.empty((rows.count + 1,), library.index_dtype)
         survey.lay_out(queue, offsets)
