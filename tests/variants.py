@@ -17,7 +17,9 @@ _KEYS = [*product(["aes"], _AES_SIZES), *product(["des"], _DES_SIZES)]
 
 _VARIANTS = {
     "chain": product(_CHAINS),
-    "hash_rows": ((*each, *shape) for each in product(_CHAINS, _BOTH) for shape in ((128, None), (128, 55), (512, None))),
+    "hash_rows": (
+        (*each, *shape) for each in product(_CHAINS, _BOTH) for shape in ((128, None), (128, 55), (512, None))
+    ),
     "parsha_leaves": product((0, 128, 256)),
     "gather": product((1, 2, 4, 8, 16), (1, 2, 3)),
     "cipher_blocks": [
