@@ -55,7 +55,16 @@ class _Buffers(Library):
         return memoryview(array).cast("B")[: memory.size] if memory.size else memoryview(b"")
 
 
-NUMPY, BUFFERS = Library(), _Buffers()
+class _ArrowPool(Library):
+    """NumPy arrays in Arrow's memory pool. It reuses pages, and faulting in new ones costs a fifth of a row's hash."""
+
+    def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
+        buffer = sys.modules["pyarrow"].allocate_buffer(math.prod(shape) * np.dtype(dtype).itemsize)
+        array = np.frombuffer(buffer, dtype).reshape(shape)
+        return array, of_array(array)
+
+
+NUMPY, BUFFERS, ARROW_POOL = Library(), _Buffers(), _ArrowPool()
 
 
 class Torch(Library):

@@ -11,6 +11,7 @@ from .._devices import Queue
 from .arrow import Chunks, as_large, as_views, even_cuts, pyarrow
 from .columns import check_kind
 from .joined import wiped_on_failure
+from .libraries import ARROW_POOL
 from .rows import Rows
 from .sources import Packed, Source
 
@@ -21,6 +22,8 @@ def _series(array: Any) -> Any:
 
 
 class PolarsSource(Source):
+    library = ARROW_POOL
+
     def __init__(self, series: Any, role: str) -> None:
         # The base type's name leaves out an Enum's categories, which are data.
         pa, pl, kind = pyarrow(), sys.modules["polars"], series.dtype.base_type()

@@ -7,6 +7,7 @@ import numpy as np
 from .._devices import CPU, NOTHING, Device, Kernel, Memory, of_array, of_bytes
 from .._kernels.rows import view_bounds
 from .._kernels.views import write_views
+from .libraries import ARROW_POOL
 from .rows import Rows, sample
 
 VIEW_SIZE = 16
@@ -21,7 +22,7 @@ class Buffers:
 
     def rows(self, views: Memory, valid: Memory = NOTHING) -> Rows:
         count = views.size // VIEW_SIZE
-        starts, ends = (of_array(np.empty(count, np.uint64)) for _ in range(2))
+        starts, ends = (ARROW_POOL.empty((8 * count,))[1] for _ in range(2))
         with CPU.queue() as queue:
             queue.launch(_VIEW_BOUNDS.on(CPU), count, 16 * count, views, valid, self._listed, starts, ends)
         return Rows.scattered(starts, ends, (views, self._buffers), valid)
@@ -29,7 +30,7 @@ class Buffers:
 
 def views_of(rows: Rows) -> Memory:
     """Views whose one buffer is the rows' data, which is on the host and under 2 GiB."""
-    views = of_array(np.empty(VIEW_SIZE * rows.count, np.uint8))
+    _, views = ARROW_POOL.empty((VIEW_SIZE * rows.count,))
     with CPU.queue() as queue:
         queue.launch(_WRITE_VIEWS.on(CPU), rows.count, 16 * rows.count, rows, views)
     return views
