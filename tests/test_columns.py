@@ -1,5 +1,6 @@
 """Arrow, pandas and Polars columns, against hashlib and cryptography."""
 
+import gc
 import hashlib
 import hmac
 import random
@@ -414,13 +415,15 @@ def test_a_column_takes_no_out():
 def test_neither_the_text_nor_the_result_is_copied(kind):
     column = KINDS[kind](["x" * 200] * 50_000)
     lc.encrypt_rows(column, KEY)
+    gc.collect()
+    in_arrow = pa.total_allocated_bytes()  # tracemalloc does not see Arrow's pool.
     tracemalloc.start()
     try:
-        lc.encrypt_rows(column, KEY)
-        peak = tracemalloc.get_traced_memory()[1]
+        result = lc.encrypt_rows(column, KEY)
+        peak = tracemalloc.get_traced_memory()[1] + pa.total_allocated_bytes() - in_arrow
     finally:
         tracemalloc.stop()
-    assert 228 <= peak / len(column) < 228 + 100
+    assert 228 <= peak / len(result) < 228 + 100
 
 
 def test_a_missing_pyarrow_names_the_extra():
