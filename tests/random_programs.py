@@ -84,7 +84,6 @@ LANEWISE = {
     "minimum": plain(2, ir.minimum, min),
     "maximum": plain(2, ir.maximum, max),
     "reveal": plain(1, ir.reveal, int),
-    "opaque": plain(1, ir.opaque, int),
     "gate": Operation(3, lambda _, table, *x: ir.gate(table, *x), _gate),
     "pick_bytes": plain(3, ir.pick_bytes, _pick_bytes, widths=(32,)),
     "widening_product": plain(2, ir.widening_product, lambda a, b: a % 2**32 * (b % 2**32), widths=(64,)),

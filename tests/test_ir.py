@@ -66,7 +66,7 @@ def test_random_programs_reach_every_operation():
     reached = {(node.op, node.args[0].bits) for program in traced for node in walk(program.body) if node.args}
     at_every_width = "add sum sub mul div rem and or xor shl shr rotl eq ne lt le byteswap cast view shuffle"
     assert {(op, bits) for op in at_every_width.split() for bits in programs.WIDTHS} <= reached
-    others = "gate pick_bytes widening_product select when loop get set load store reveal opaque"
+    others = "gate pick_bytes widening_product select when loop get set load store reveal"
     assert {*others.split()} <= {op for op, _ in reached}
 
 

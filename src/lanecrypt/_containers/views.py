@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._devices import CPU, NOTHING, Device, Kernel, Memory, of_array, of_bytes
-from .._kernels.rows import view_bounds
-from .._kernels.views import write_views
+from .._kernels.views import view_bounds, write_views
 from .libraries import ARROW_POOL
 from .rows import Rows, sample
 

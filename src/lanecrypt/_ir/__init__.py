@@ -17,7 +17,6 @@ from .words import (
     join,
     maximum,
     minimum,
-    opaque,
     pick_bytes,
     reveal,
     select,
@@ -27,9 +26,8 @@ from .words import (
 )
 
 __all__ = [
-    "W32", "W64", "KernelFunction", "Keys", "Pointer", "Program", "Public", "Ring", "Target",
-    "Value", "Variable", "Variables", "Word", "barrier", "byteswap", "constant", "current", "gate",
-    "group_of", "intrinsic", "items", "join", "loop", "maximum", "memory_at", "minimum", "opaque",
-    "otherwise", "parameter", "pick_bytes", "private", "reveal", "select", "shared", "shuffle", "table",
-    "thread", "together", "trace", "when", "widening_product", "word",
+    "W32", "W64", "KernelFunction", "Keys", "Pointer", "Program", "Public", "Ring", "Target", "Value", "Variable",
+    "Variables", "Word", "barrier", "byteswap", "constant", "current", "gate", "group_of", "intrinsic", "items",
+    "join", "loop", "maximum", "memory_at", "minimum", "otherwise", "parameter", "pick_bytes", "private", "reveal",
+    "select", "shared", "shuffle", "table", "thread", "together", "trace", "when", "widening_product", "word",
 ]  # fmt: skip

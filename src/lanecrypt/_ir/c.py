@@ -219,7 +219,7 @@ class _Printer:
             return f"{x[0]} & 1"
         if op in ("thread", "group"):
             return self.dialect.thread if op == "thread" else self.dialect.group
-        assert op in ("cast", "get", "reveal", "opaque"), f"C has no {op}"
+        assert op in ("cast", "get", "reveal"), f"C has no {op}"
         return x[0]
 
     def view(self, node: Node) -> list[str]:

@@ -191,15 +191,13 @@ class _Printer:
         if op == "gate":
             table = "i32", str(node.detail)
             return self.emit(self.call(kind, "x86.avx512.pternlog.d.512", *map(self.pair, args), table))
-        if op == "opaque" and node.lanes == 1:
-            return self.emit(f'call {kind} asm "", "=r,0"({self.typed(args[0])})')
         if op == "get":
             return self.held[args[0].number]
         if op == "group":
             return "%group"
         if op in ("shuffle", "intrinsic", "address"):
             return {"shuffle": self.shuffle, "intrinsic": self.intrinsic, "address": self.address}[op](node)
-        assert op in ("reveal", "opaque", "byteswap"), f"LLVM has no {op}"
+        assert op in ("reveal", "byteswap"), f"LLVM has no {op}"
         return self.name(args[0])
 
     def intrinsic(self, node: Node) -> str:

@@ -48,10 +48,6 @@ class Pointer:
         """The `size` bytes from `start`."""
         return replace(self._moved(start), size=_wide(size), reach=self.reach - _wide(start))
 
-    def fenced(self) -> Self:
-        """The same bytes, with nothing readable after them."""
-        return replace(self, reach=self.size)
-
     def _moved(self, by: Value) -> Self:
         if isinstance(by, int):
             return replace(self, displacement=self.displacement + by)

@@ -191,11 +191,6 @@ def reveal(x: Word) -> Word:
     return Word("reveal", (x,), x.bits, x.lanes)
 
 
-def opaque(x: Word) -> Word:
-    """The same value, hidden from the compiler so that a mask made from a secret cannot become a branch."""
-    return Word("opaque", (x,), x.bits, x.lanes)
-
-
 def intrinsic(name: str, *args: Word) -> Word:
     """A CPU instruction from the LLVM printer's table. Its result has the type of its first argument."""
     return Word("intrinsic", args, args[0].bits, args[0].lanes, name)

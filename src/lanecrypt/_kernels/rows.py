@@ -17,7 +17,6 @@ from .._ir import (
     Variables,
     Word,
     barrier,
-    constant,
     current,
     group_of,
     items,
@@ -265,24 +264,6 @@ def pack(target: Target, /, rows: Rows, out: Rows) -> None:
         source, sink = rows.row(i), out.row(i)
         for at in loop(0, word(source.size), 16):
             write(sink, at, read(source, at, 16))
-
-
-def view_bounds(target: Target, /, views: Public, valid: Public, buffers: Public, starts: Public, ends: Public) -> None:
-    """Turn Arrow's 16-byte string views into addresses, on a CPU. `buffers` has (address, size) pairs.
-
-    It has at least one. A view that points outside its buffer gets bounds that run backwards, for the survey to report.
-    """
-    for i in items():
-        size, _, buffer, offset = (part.to(64) for part in views.load(16 * i, 32, 4).split())
-        known = buffer < buffers.size >> 4
-        address, room = buffers.load(16 * select(known, buffer, 0), 64, 2).split()
-        inline, flag = size <= 12, Variable(constant(1, 8))
-        with when(valid.size != 0):
-            flag.value = valid.load(i, 8)
-        start = select(inline, views.address(16 * i + 4), address + offset)
-        sound = inline | (known & (offset + size <= room))
-        starts.store(8 * i, select(flag.value != 0, select(sound, start, 1), 0))
-        ends.store(8 * i, select((flag.value != 0) & sound, start + size, 0))
 
 
 def gather(target: Target, size: int, rank: int, /, source: Pointer, axes: Public, out: Pointer) -> None:
