@@ -17,7 +17,7 @@ from .data import Output, extent, flat
 from .libraries import NUMPY, Library
 from .ragged import Ragged
 from .rows import Rows, Survey
-from .tensors import Tensor, describe
+from .tensors import Tensor, c_strides, describe
 
 
 @dataclass
@@ -93,15 +93,11 @@ class ArraySource(ArrayResults):
 
     def batch(self, queue: Queue, start: int, stop: int) -> Rows:
         tensor = self.tensor
-        if (
-            tensor.strides
-            and tensor.strides[0] >= 0
-            and self.memory.size == (self.count - 1) * tensor.strides[0] + self.width
-        ):
-            inner = [tensor.item_size * math.prod(tensor.shape[axis:]) for axis in range(2, len(tensor.shape) + 1)]
-            if list(tensor.strides[1:]) == inner:
-                return Rows.even(self.memory, self.count, self.width, tensor.strides[0])[start:stop]
         if tensor.strides:
+            stride, inner = tensor.strides[0], tensor.strides[1:]
+            rows_are_runs = stride >= 0 and inner == c_strides(tensor.shape[1:], tensor.item_size)
+            if rows_are_runs and self.memory.size == (self.count - 1) * stride + self.width:
+                return Rows.even(self.memory, self.count, self.width, stride)[start:stop]
             self.tensor = replace(tensor, memory=flat(queue, tensor), strides=None)
         return Rows.even(self.tensor.memory, self.count, self.width)[start:stop]
 

@@ -160,10 +160,14 @@ def _by_protocol(value: Any, role: str) -> Tensor:
     )
 
 
+def c_strides(shape: Shape, item_size: int) -> Shape:
+    return tuple(item_size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
 def _unless_c_order(shape: Shape, strides: Shape | None, item_size: int) -> Shape | None:
     if strides is None or 0 in shape:
         return None
-    packed = [item_size * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    packed = c_strides(shape, item_size)
     return None if all(n == 1 or a == b for n, a, b in zip(shape, strides, packed, strict=True)) else tuple(strides)
 
 

@@ -21,6 +21,8 @@ from .words import (
     reveal,
     select,
     shuffle,
+    weave,
+    wide,
     widening_product,
     word,
 )
@@ -29,5 +31,6 @@ __all__ = [
     "W32", "W64", "KernelFunction", "Keys", "Pointer", "Program", "Public", "Ring", "Target", "Value", "Variable",
     "Variables", "Word", "barrier", "byteswap", "constant", "current", "gate", "group_of", "intrinsic", "items",
     "join", "loop", "maximum", "memory_at", "minimum", "otherwise", "parameter", "pick_bytes", "private", "reveal",
-    "select", "shared", "shuffle", "table", "thread", "together", "trace", "when", "widening_product", "word",
+    "select", "shared", "shuffle", "table", "thread", "together", "trace", "weave", "when", "wide",
+    "widening_product", "word",
 ]  # fmt: skip

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from .program import Node, ParameterKind, current
-from .words import Value, Word, constant, word
+from .words import Value, Word, constant, wide, word
 
 Secrecy = Literal["secret", "public", "banked"]
 """What a memory holds. A banked table has a bank for each thread of a warp, so secrets may index it."""
@@ -21,10 +21,6 @@ def parameter(kind: ParameterKind, secrecy: Secrecy = "public") -> Word:
     program = current()
     program.parameters.append(kind)
     return Word(kind, (), 64, 1, (len(program.parameters) - 1, secrecy))
-
-
-def _wide(value: Value) -> Value:
-    return value.to(64) if isinstance(value, Word) else value
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +42,7 @@ class Pointer:
 
     def slice(self, start: Value, size: Value) -> Self:
         """The `size` bytes from `start`."""
-        return replace(self._moved(start), size=_wide(size), reach=self.reach - _wide(start))
+        return replace(self._moved(start), size=wide(size), reach=self.reach - wide(start))
 
     def _moved(self, by: Value) -> Self:
         if isinstance(by, int):

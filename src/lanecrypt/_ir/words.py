@@ -128,6 +128,17 @@ def shuffle(sources: Sequence[Word], indices: Sequence[int]) -> Word:
     return Word("shuffle", tuple(sources), first.bits, len(picks), picks)
 
 
+def weave(a: Word, b: Word, pattern: Sequence[int]) -> Word:
+    """In each run of n = len(pattern) lanes, those of a (0 to n - 1) and of b (n to 2n - 1) that the pattern names."""
+    n = len(pattern)
+    return shuffle([a, b], [run + i % n + i // n * a.lanes for run in range(0, a.lanes, n) for i in pattern])
+
+
+def wide(value: Value) -> Value:
+    """A word extended to 64 bits, or an int as it is."""
+    return value if isinstance(value, int) else value.to(64)
+
+
 def join(parts: Sequence[Value], bits: int = 32) -> Word:
     """The parts' lanes, end to end. Ints among them have `bits` bits."""
     words = [word(part, bits) for part in parts]

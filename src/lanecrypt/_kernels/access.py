@@ -31,6 +31,7 @@ from .._ir import (
     table,
     thread,
     when,
+    wide,
     word,
 )
 
@@ -39,10 +40,6 @@ _PREFETCH_DISTANCE = 2048
 
 def zeros(size: int) -> Word:
     return constant([0] * (size // 4))
-
-
-def wide(value: Value) -> Value:
-    return value if isinstance(value, int) else value.to(64)
 
 
 def narrow(value: Value) -> Value:

@@ -17,9 +17,9 @@ from .._ir import (
     pick_bytes,
     private,
     shared,
-    shuffle,
     table,
     together,
+    weave,
     word,
 )
 from .._primitives import des
@@ -95,10 +95,7 @@ class Des:
         return self._shuffle(a, b, (0, 4, 1, 5), (2, 6, 3, 7))
 
     def _shuffle(self, a: Word, b: Word, *patterns: Sequence[int]) -> list[Word]:
-        if self.lanes == 1:
-            return [a, b]
-        runs = range(0, self.lanes, 4)
-        return [shuffle([a, b], [run + i % 4 + i // 4 * self.lanes for run in runs for i in each]) for each in patterns]
+        return [a, b] if self.lanes == 1 else [weave(a, b, pattern) for pattern in patterns]
 
     def _transpose(self, words: Sequence[Word]) -> list[Word]:
         """The 32 x 32 bits in each lane, by swapping ever smaller corners."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from .._ir import Pointer, Value, Word, constant, join, otherwise, parameter, select, shuffle, when, word
+from .._ir import Pointer, Value, Word, constant, join, otherwise, parameter, select, shuffle, weave, when, word
 from .access import write
 
 
@@ -83,13 +83,10 @@ class Lanes:
 
 def _transpose(square: Sequence[Word]) -> list[Word]:
     """Transpose in each 128 bits of the vectors. It takes only the interleaving that every vector unit has."""
-    rows, count, lanes = list(square), len(square), square[0].lanes
-    halves = [
-        [run + half + i // 2 + i % 2 * lanes for run in range(0, lanes, count) for i in range(count)]
-        for half in (0, count // 2)
-    ]
+    rows, count = list(square), len(square)
+    halves = [[half + i // 2 + i % 2 * count for i in range(count)] for half in (0, count // 2)]
     for _ in range(count // 2):
-        rows = [shuffle([rows[i], rows[i + count // 2]], half) for i in range(count // 2) for half in halves]
+        rows = [weave(rows[i], rows[i + count // 2], half) for i in range(count // 2) for half in halves]
     return rows
 
 

@@ -27,11 +27,12 @@ from .._ir import (
     shared,
     thread,
     when,
+    wide,
     word,
 )
 from .._primitives.merkle_damgard import Hash
 from .._primitives.sha_instructions import instructions_for
-from .access import Reader, either, wide, zeros
+from .access import Reader, either, zeros
 from .lanes import Digests, Lanes
 from .rows import Order, Rows
 

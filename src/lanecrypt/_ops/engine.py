@@ -32,7 +32,7 @@ class Engine(ABC):
     name: str
     digest_size: int
     block_size = 64
-    cost: float
+    cost: int
     """A CPU's time for a byte in lanes, where AES takes 1."""
     serial = False
     """Whether one message is one chain."""
@@ -58,7 +58,7 @@ class Engine(ABC):
         return stream.finish(queue)
 
     def work(self, size: int, count: int = 1) -> int:
-        return int(self.cost * (size + self.block_size * count))
+        return self.cost * (size + self.block_size * count)
 
 
 def noise(size: int) -> bytes:
@@ -66,8 +66,8 @@ def noise(size: int) -> bytes:
     return random.Random(size).randbytes(size)
 
 
-def digests_of(engine: Engine, queue: Queue, rows: Rows, key: Memory | None = None) -> list[bytes]:
+def digests_of(engine: Engine, queue: Queue, rows: Rows) -> list[bytes]:
     """The digests of a few local rows, for known-answer checks."""
     size, out = engine.digest_size, queue.scratch(rows.count * engine.digest_size)
-    engine.rows(queue, Batch([rows], [Rows.even(out, rows.count, size)], NOTHING, 0), Survey(queue, rows), key, False)
+    engine.rows(queue, Batch([rows], [Rows.even(out, rows.count, size)], NOTHING, 0), Survey(queue, rows), None, False)
     return [queue.read(out[at : at + size]) for at in range(0, out.size, size)]

@@ -8,10 +8,10 @@ from .._devices import NOTHING, Device, Memory, Queue, of_bytes
 from .._devices.threads import thread_count
 from .._errors import AuthenticationError
 from .._formats.cobblestone import CHUNK_SIZE, HEADER_SIZE, MAX_CHUNKS, SEALED_CHUNK_SIZE, opened_size, sealed_size
+from . import openssl
 from .algorithms import Cipher
 from .blocks import BlockStream
 from .gcm import Chunks
-from .openssl import BAD_PADDING
 from .placement import place
 from .pump import check_ends, pump, read_fully, write_fully
 from .sealing import DAMAGED, Secret
@@ -141,14 +141,5 @@ class _Blocks:
             raise ValueError("a padded ciphertext has at least one block, but the input is empty")
         whole = result.size - self.block.size
         self.queue.copy(self.block, result[whole:])
-        return result[: whole if piece.size == self.step else whole + _unpadded_size(self.block)]
-
-
-def _unpadded_size(block: Memory) -> int:
-    from cryptography.hazmat.primitives.padding import PKCS7
-
-    unpadder = PKCS7(8 * block.size).unpadder()
-    try:
-        return len(unpadder.update(bytes(block.view())) + unpadder.finalize())
-    except ValueError:
-        raise ValueError(BAD_PADDING) from None
+        last = b"" if piece.size == self.step else openssl.unpad(self.queue.read(self.block), self.block.size)
+        return result[: whole + len(last)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._containers.data import flat
 from .._containers.libraries import Shape
-from .._containers.tensors import Tensor, describe
+from .._containers.tensors import Tensor, c_strides, describe
 from .._devices import CPU, Memory, Queue
 from .._formats.safetensors import DTYPES
 from .._formats.strict_json import is_text
@@ -55,7 +55,7 @@ def _little_endian(tensor: Tensor) -> Tensor:
     if tensor.dtype not in _BIG_ENDIAN:
         return tensor
     shape, numbers = tensor.shape, 2 if tensor.dtype == ">c8" else 1
-    strides = tensor.strides or tuple(tensor.item_size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    strides = tensor.strides or c_strides(shape, tensor.item_size)
     width, single = tensor.item_size // numbers, replace(tensor, item_size=1, dtype="uint8")
     return _view(single, width - 1, (*shape, numbers, width), (*strides, width, -1))
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from .._ir import Target, Word, constant, intrinsic, join, shuffle
+from .._ir import Target, Word, constant, intrinsic, join, weave
 from .merkle_damgard import Hash
 from .sha2 import SHA224, SHA256, SMALL
 
@@ -26,26 +26,21 @@ def _each(name: str, *args: Word) -> Word:
     return join([intrinsic(name, *[x[i : i + 4] for x in args]) for i in range(0, args[0].lanes, 4)])
 
 
-def _mix(a: Word, b: Word, pattern: Sequence[int]) -> Word:
-    """For each message, the words of a (0 to 3) and of b (4 to 7) that the pattern names."""
-    return shuffle([a, b], [run + i % 4 + i // 4 * a.lanes for run in range(0, a.lanes, 4) for i in pattern])
-
-
 def _plus_k(w: Word, quad: int) -> Word:
     return w + constant(SMALL.k[4 * quad : 4 * quad + 4]).repeat(w.lanes // 4)
 
 
 def _x86_sha256(state: Sequence[Word], block: Sequence[Word]) -> list[Word]:
-    abef, cdgh = _mix(state[0], state[1], (5, 4, 1, 0)), _mix(state[0], state[1], (7, 6, 3, 2))
+    abef, cdgh = weave(state[0], state[1], (5, 4, 1, 0)), weave(state[0], state[1], (7, 6, 3, 2))
     w = list(block)
     for t in range(16):
         if t >= 4:
-            partial = _each("x86.sha256msg1", w[t - 4], w[t - 3]) + _mix(w[t - 2], w[t - 1], (1, 2, 3, 4))
+            partial = _each("x86.sha256msg1", w[t - 4], w[t - 3]) + weave(w[t - 2], w[t - 1], (1, 2, 3, 4))
             w.append(_each("x86.sha256msg2", partial, w[t - 1]))
         wk = _plus_k(w[t], t)
         cdgh = _each("x86.sha256rnds2", cdgh, abef, wk)
         abef = _each("x86.sha256rnds2", abef, cdgh, wk.rearrange((2, 3, 2, 3)))
-    return [state[0] + _mix(abef, cdgh, (3, 2, 7, 6)), state[1] + _mix(abef, cdgh, (1, 0, 5, 4))]
+    return [state[0] + weave(abef, cdgh, (3, 2, 7, 6)), state[1] + weave(abef, cdgh, (1, 0, 5, 4))]
 
 
 def _arm_sha256(state: Sequence[Word], block: Sequence[Word]) -> list[Word]:
