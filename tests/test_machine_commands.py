@@ -49,10 +49,12 @@ def test_every_algorithm_has_an_answer_that_other_code_agrees_with():
     assert covered == {*paths.HASHES, *paths.CIPHERS}
 
 
-def test_selftest_passes_on_the_cpu_with_kernels_that_the_secrecy_check_knows(capsys):
+def test_selftest_passes_on_the_cpu_with_kernels_that_the_secrecy_check_knows(capsys, monkeypatch):
+    monkeypatch.setattr(_devices.CPU, "kernels", {})  # Other tests register hashes of their own.
     assert main(["selftest", "--device", "cpu"]) == 0
     output = capsys.readouterr().out
     assert all(name in output for name in paths.HASHES + paths.CIPHERS) and "FAILED" not in output
+    assert _devices.CPU.kernels
     for function, variant in _devices.CPU.kernels:
         assert variant in variants_of(function.__name__)
 
