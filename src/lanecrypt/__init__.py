@@ -1,15 +1,15 @@
 """Hash and encrypt bulk data where it already is: GPU tensors, columns and files."""
 
 from . import hazmat
-from ._containers.ragged import Ragged
-from ._devices import devices
 from ._errors import AuthenticationError, DeviceError, Error
-from ._ops.cipher_rows import decrypt_rows, encrypt_rows
-from ._ops.fingerprints import Fingerprint, fingerprint
-from ._ops.hashing import digest, digest_rows, hasher
-from ._ops.sealing import decrypt, encrypt, generate_key
-from ._ops.streams import decrypt_stream, encrypt_stream
-from ._ops.tensor_files import load_metadata, load_tensors, save_tensors
+from ._interop.columns.ragged import Ragged
+from ._messages.hashing import digest, digest_rows, hasher
+from ._messages.sealing import decrypt, encrypt, generate_key
+from ._messages.streams import decrypt_stream, encrypt_stream
+from ._models.fingerprints import Fingerprint, fingerprint
+from ._models.tensor_files import load_metadata, load_tensors, save_tensors
+from ._rows.ciphers import decrypt_rows, encrypt_rows
+from ._runtime import devices
 
 __version__ = "0.1.0"
 

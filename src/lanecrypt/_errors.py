@@ -1,5 +1,7 @@
 """The package's own exceptions. Bad arguments raise the built-in ValueError and TypeError."""
 
+import os
+
 
 class Error(Exception):
     """The base of every lanecrypt exception."""
@@ -24,3 +26,13 @@ class DeviceError(Error):
     """A device is absent, out of memory, or failed."""
 
     __module__ = "lanecrypt"
+
+
+def explain(error: BaseException) -> str:
+    """The error as one line for a person."""
+    if isinstance(error, OSError) and error.strerror:
+        named = isinstance(error.filename, str | bytes | os.PathLike)
+        return f"{os.fsdecode(error.filename)}: {error.strerror}" if named else error.strerror
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    return " ".join(str(error).split()) or type(error).__name__

@@ -3,8 +3,8 @@
 Prefer `lanecrypt.encrypt` and `lanecrypt.encrypt_rows`. DES is here to read and migrate legacy data.
 """
 
-from ._ops.cipher_rows import raw_decrypt_rows as decrypt_rows
-from ._ops.cipher_rows import raw_encrypt_rows as encrypt_rows
-from ._ops.raw import decrypt, encrypt
+from ._messages.raw import decrypt, encrypt
+from ._rows.ciphers import raw_decrypt_rows as decrypt_rows
+from ._rows.ciphers import raw_encrypt_rows as encrypt_rows
 
 __all__ = ["decrypt", "decrypt_rows", "encrypt", "encrypt_rows"]

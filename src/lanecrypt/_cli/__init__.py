@@ -11,14 +11,15 @@ from typing import Annotated
 import typer
 
 from .. import Error, __version__
+from .._errors import explain
 from .bench import bench
 from .ciphers import decrypt, encrypt, keygen, raw
-from .common import explain, warn
+from .common import warn
 from .fingerprint import fingerprint
 from .machine import devices, selftest
 from .standard_streams import standard_streams
 from .sums import OrderedOptions, sum_files
-from .table import table
+from .tables.command import table
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.command("sum", cls=OrderedOptions)(sum_files)

@@ -11,7 +11,7 @@ import typer
 from .common import progress, warn
 
 if TYPE_CHECKING:
-    from .._devices import Device
+    from .._runtime import Device
 
 
 def _several(flag: str, metavar: str, text: str) -> object:
@@ -42,8 +42,8 @@ def bench(
     list_cases: Annotated[bool, typer.Option("--list", help="Show the cases and groups, and stop.")] = False,
 ) -> None:
     """Measure speed through the public calls, and verify every result."""
-    from .benchmark import catalogue, report, run
-    from .benchmark.limits import limits_of
+    from .._bench import catalogue, report, run
+    from .._bench.limits import limits_of
 
     if list_cases:
         lines = [(name, case.about) for name, case in catalogue.CASES.items()] + [*catalogue.GROUPS.items()]
@@ -88,7 +88,7 @@ def parse_size(text: str) -> int:
 
 
 def _devices(names: list[str], shared_kib: int | None) -> list[Device | None]:
-    from .._devices import devices, find
+    from .._runtime import devices, find
 
     def capped(device: Device) -> Device:
         if not shared_kib or not device.target.gpu:

@@ -12,12 +12,12 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from .._formats.atomic import atomic_output, refuse_overwriting
-from .._formats.cobblestone import KEY_SIZES
-from .._formats.key_files import read_key_file, write_key_file
-from .._ops.algorithms import Cipher, cipher_named
-from .._ops.sealing import generate_key
-from .._ops.streams import decrypt_stream, encrypt_stream, raw_stream
+from .._algorithms.registry import Cipher, cipher_named
+from .._files.atomic import atomic_output, refuse_overwriting
+from .._files.key_files import read_key_file, write_key_file
+from .._messages.cobblestone import KEY_SIZES
+from .._messages.sealing import generate_key
+from .._messages.streams import decrypt_stream, encrypt_stream, raw_stream
 from .common import DeviceOption, SyncOption, progress
 from .inputs import Input, refuse_key_as_input, size_of, widen_pipe
 

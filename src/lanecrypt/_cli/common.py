@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 import time
@@ -32,15 +31,6 @@ def warn(message: str) -> None:
     if sys.stderr:  # Given None, print writes to standard output.
         with suppress(OSError):
             print(f"lanecrypt: {line}", file=sys.stderr, flush=True)
-
-
-def explain(error: BaseException) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        named = isinstance(error.filename, str | bytes | os.PathLike)
-        return f"{os.fsdecode(error.filename)}: {error.strerror}" if named else error.strerror
-    if isinstance(error, MemoryError):
-        return "out of memory"
-    return " ".join(str(error).split()) or type(error).__name__
 
 
 @contextmanager

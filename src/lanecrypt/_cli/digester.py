@@ -12,12 +12,12 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from .._devices import CPU, new_memory
-from .._devices.threads import thread_count
-from .._ops.algorithms import hash_named
-from .._ops.hashing import Hasher, digest
-from .._ops.placement import named_device
-from .._ops.pump import read_fully
+from .._algorithms.registry import hash_named
+from .._messages.hashing import Hasher, digest
+from .._messages.pump import read_fully
+from .._runtime import CPU, new_memory
+from .._runtime.placement import named_device
+from .._runtime.threads import thread_count
 from .inputs import Input, size_of
 
 T = TypeVar("T")

@@ -9,14 +9,14 @@ from typing import Annotated
 
 import typer
 
-from .._errors import DeviceError, Error
-from .._formats.digest_lists import Entry, format_line
-from .._formats.key_files import read_key_file
-from .._ops.fingerprints import Fingerprint, fingerprint_file
-from .._ops.placement import named_device
-from .._ops.sealing import Secret
-from .._ops.stored import open_stored
-from .common import DeviceOption, explain, progress, warn
+from .._errors import DeviceError, Error, explain
+from .._files.digest_lists import Entry, format_line
+from .._files.key_files import read_key_file
+from .._messages.sealing import Secret
+from .._models.fingerprints import Fingerprint, fingerprint_file
+from .._models.stored import open_stored
+from .._runtime.placement import named_device
+from .common import DeviceOption, progress, warn
 from .inputs import refuse_key_as_input
 
 

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .._formats.atomic import Path
-from .._formats.descriptors import BlockingFile, names_descriptor
+from .._files.atomic import Path
+from .._files.descriptors import BlockingFile, names_descriptor
 
 _PIPE_SIZE = 1 << 20
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._ops.parsha import KNOWN_ANSWERS as _PARSHA
+from .._algorithms.parsha.engine import KNOWN_ANSWERS as _PARSHA
 
 _hex = bytes.fromhex
 

@@ -12,11 +12,12 @@ import typer
 import lanecrypt as lc
 from lanecrypt import hazmat
 
-from .._devices import BACK_ENDS, Device, find
-from .._devices.cuda import CudaDevice
-from .._devices.cuda_compiler import compiler_version
-from .._devices.threads import thread_count
-from .common import DeviceOption, explain, warn
+from .._errors import explain
+from .._runtime import BACK_ENDS, Device, find
+from .._runtime.backends.cuda import CudaDevice
+from .._runtime.backends.cuda_compiler import compiler_version
+from .._runtime.threads import thread_count
+from .common import DeviceOption, warn
 from .known_answers import CIPHERS, HASHES, Answer
 
 _NOTABLE_FEATURES = "aes", "vaes", "pclmul", "vpclmulqdq", "sha", "sha2", "neon", "avx2", "avx512f"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any, TextIO
 
-from .._formats.descriptors import BlockingFile
+from .._files.descriptors import BlockingFile
 
 
 class _ClosedOutput(io.RawIOBase):

@@ -16,9 +16,10 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from .._formats.digest_lists import Entry, Readable, escape, format_line, read_list
-from .._formats.key_files import read_key_file
-from .common import DeviceOption, explain, progress, warn
+from .._errors import explain
+from .._files.digest_lists import Entry, Readable, escape, format_line, read_list
+from .._files.key_files import read_key_file
+from .common import DeviceOption, progress, warn
 from .digester import Digester, Outcome
 from .inputs import Input, is_stream, refuse_key_as_input, size_of
 

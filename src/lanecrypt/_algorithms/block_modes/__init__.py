@@ -1,0 +1,1 @@
+"""ECB, CBC and CTR, for any block cipher."""

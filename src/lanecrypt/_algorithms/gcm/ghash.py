@@ -1,0 +1,149 @@
+"""GHASH cores. An element is a pair of 64-bit lanes, as `_primitives.ghash` describes; a vector holds several."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+
+from ..._ir import (
+    Keys,
+    Target,
+    Value,
+    Word,
+    barrier,
+    byteswap,
+    constant,
+    intrinsic,
+    join,
+    pick_bytes,
+    select,
+    shared,
+    shuffle,
+    thread,
+    together,
+    word,
+)
+from ..._primitives import ghash
+from ..aes import layout
+
+TABLE_SIZE = 256 * 256
+
+
+def element(blocks: Word) -> Word:
+    return byteswap(blocks.view(64)).rearrange((1, 0))
+
+
+def block_of(elements: Word) -> Word:
+    return byteswap(elements.rearrange((1, 0))).view(32)
+
+
+def power(keys: Keys, exponent: Value, count: int = 1) -> Word:
+    """H^exponent and the next lower powers, `count` in all."""
+    return keys.slice(layout.POWERS, 16 * layout.POWER_COUNT).load(16 * (layout.POWER_COUNT - exponent), 64, 2 * count)
+
+
+def hash_key(keys: Keys) -> Word:
+    return keys.load(layout.H, 64, 2)
+
+
+def _halves(elements: Word) -> list[Word]:
+    return [elements[0::2], elements[1::2]]
+
+
+def _elements(halves: Sequence[Value]) -> Word:
+    low, high = map(word, halves)
+    return shuffle([low, high], [i // 2 + i % 2 * low.lanes for i in range(2 * low.lanes)])
+
+
+def twist(h: Word) -> Word:
+    return _elements(ghash.twist(_halves(h)))
+
+
+def _total(elements: Word) -> Word:
+    while elements.lanes > 2:
+        elements = reduce(operator.xor, elements.split(elements.lanes // 2))
+    return elements
+
+
+def field_for(target: Target) -> Field:
+    if {"neon", "aes"} <= target.features:
+        return _Instructions(16, arm=True)
+    if "pclmul" in target.features:
+        return _Instructions(target.vector_bits // 8 if "vpclmulqdq" in target.features else 16, arm=False)
+    return Field()
+
+
+class Field:
+    """Multiplication by integer multiplies alone."""
+
+    def multiply(self, a: Word, b: Word) -> Word:
+        """Element by element."""
+        return _elements(ghash.dot(_halves(a), _halves(b)))
+
+    def inner_product(self, a: Sequence[Word], b: Sequence[Word]) -> Word:
+        """The sum of all the products, as one element."""
+        return _total(reduce(operator.xor, map(self.multiply, a, b)))
+
+
+class _Instructions(Field):
+    """Carry-less multiply instructions. Products add up unreduced, so an inner product reduces once."""
+
+    def __init__(self, register: int, arm: bool) -> None:
+        self.register, self.arm = register, arm
+
+    def _product(self, a: Word, i: int, b: Word, j: int) -> Word:
+        """Half i of each element of a, times half j of b's."""
+        lanes = min(self.register, a.size) // 8
+        pairs = zip(a.split(lanes), b.split(lanes), strict=True)
+        if self.arm:
+            return join([intrinsic("aarch64.neon.pmull64", x.rearrange((i, i)), y.rearrange((j, j))) for x, y in pairs])
+        name = "x86.pclmulqdq" + {2: "", 4: ".256", 8: ".512"}[lanes]
+        return join([intrinsic(name, x, y, constant(i | j << 4, 8)) for x, y in pairs])
+
+    def _unreduced(self, a: Word, b: Word) -> list[Word]:
+        middle = self._product(a, 0, b, 1) ^ self._product(a, 1, b, 0)
+        return [self._product(a, 0, b, 0), middle, self._product(a, 1, b, 1)]
+
+    def _reduce(self, low: Word, middle: Word, high: Word) -> Word:
+        polynomial = constant([ghash.POLYNOMIAL] * low.lanes, 64)
+        middle = middle ^ low.rearrange((1, 0)) ^ self._product(low, 0, polynomial, 0)
+        return high ^ middle.rearrange((1, 0)) ^ self._product(middle, 0, polynomial, 0)
+
+    def multiply(self, a: Word, b: Word) -> Word:
+        return self._reduce(*self._unreduced(a, b))
+
+    def inner_product(self, a: Sequence[Word], b: Sequence[Word]) -> Word:
+        sums = self._unreduced(a[-1], b[-1])
+        for x, y in zip(a[-2::-1], b[-2::-1], strict=True):  # The first waits for the sum so far, so it goes last.
+            sums = [old ^ new for old, new in zip(sums, self._unreduced(x, y), strict=True)]
+        return _total(self._reduce(*sums))
+
+
+class WarpTables:
+    """Multiplication by H^32 through sixteen tables in shared memory, one for each byte of the other factor.
+
+    The table for byte p is the 16-byte column p of 256-byte rows. Eight threads are served at a time, and
+    thread l visits the bytes in the order j xor (l mod 8), so they never meet in a bank, whatever the data.
+    """
+
+    def __init__(self, keys: Keys) -> None:
+        self.tables = shared(TABLE_SIZE, "banked")
+        for i in together(256 * 16):
+            factor = select(constant(range(4)) == (i & 15) >> 2, i >> 4 << 8 * (i & 3), 0)
+            self.tables.store(16 * i, Field().multiply(factor.view(64), power(keys, 32)))
+        barrier()
+        lane = thread() & 7
+        self.swapped = lane >= 4
+        self.columns = [lane * 0x10101010 ^ four for four in (0x30201000, 0x70605040)]
+        # Byte 0 of an address is its column and byte 1 its row. The column's sign fills the rest with zeros.
+        self.selectors = [(lane & 3 ^ j) << 4 | 0xCC04 + j for j in range(4)]
+
+    def multiply(self, factor: Word) -> Word:
+        words = factor.view(32)
+        entries = [
+            self.tables.slice(pick_bytes(four, self.columns[i % 2], selector), 16).load(i // 2 * 128, 32, 4)
+            for i, four in enumerate(select(self.swapped, words.rearrange((1, 0)), words).split())
+            for selector in self.selectors
+        ]
+        return reduce(operator.xor, entries).view(64)

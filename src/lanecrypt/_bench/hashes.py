@@ -1,0 +1,159 @@
+"""The cases for `digest` and `digest_rows`."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import lanecrypt as lc
+
+from .._algorithms.registry import HASHES
+from .._runtime.threads import thread_count
+from .job import KEY, MIB, Case, Job, Peer, Setting, samples
+from .rows import SHAPES, Table, ragged_offsets, table
+from .stock import read
+
+_POLARS_HASH = {
+    "md5": ("nchash", "md5"),
+    "sha1": ("nchash", "sha1"),
+    **{f"sha{bits}": ("chash", f"sha2_{bits}") for bits in (224, 256, 384, 512)},
+    "hmac-sha256": ("chash", "hmac_sha256"),
+    "blake3": ("chash", "blake3"),
+}
+
+
+def cases() -> Iterator[Case]:
+    for name, engine in HASHES.items():
+        yield Case(name, "one message", partial(_message, name), largest_on_gpu=16 * MIB if engine.serial else None)
+        for shape, about in SHAPES.items():
+            yield Case(f"{name}/{shape}", about, partial(_rows, name, shape))
+        about = "a Polars or Arrow column of 10 to 40 characters a row, to hex"
+        yield Case(f"{name}/column", about, partial(_column, name), largest=256 * MIB, host_only=True)
+
+
+class Reference:
+    """Another implementation of a hash. Where none is installed, our own `hasher` on the CPU has to do."""
+
+    def __init__(self, algorithm: str) -> None:
+        self.key = KEY if algorithm.startswith("hmac-") else None
+        plain = algorithm.removeprefix("hmac-")
+        self.digest: Any
+        if self.key:
+            self.name, self.digest = "hmac", lambda data: hmac.digest(KEY, data, plain)
+        elif plain in hashlib.algorithms_guaranteed:
+            new = getattr(hashlib, plain)
+            self.name, self.digest = "hashlib", lambda data: new(data).digest()
+        elif plain == "blake3" and find_spec("blake3"):
+            from blake3 import blake3
+
+            threads = thread_count()
+            self.name = "blake3"
+            self.digest = lambda data: blake3(data, max_threads=threads if len(data) >= MIB else 1).digest()
+        else:
+            self.name, self.digest = "lanecrypt's hasher on the CPU", partial(_in_pieces, plain)
+        self.is_outside = not self.name.startswith("lanecrypt")
+
+
+def _in_pieces(algorithm: str, data: Any) -> bytes:
+    """Uneven pieces take another path through our code than one call does."""
+    hasher = lc.hasher(algorithm, device="cpu")
+    hasher.update(data[: len(data) // 3])
+    hasher.update(data[len(data) // 3 :])
+    return hasher.digest()
+
+
+def _message(algorithm: str, setting: Setting) -> Job:
+    reference, size, stock = Reference(algorithm), setting.size, setting.home.stock
+    data, on_host = setting.home.noise(size), stock.noise(size).data
+
+    def peer() -> Peer:
+        # A hash that nobody else offers is shown beside the one that it was meant to replace.
+        other = reference if reference.is_outside else Reference("sha256")
+        threaded = other.name == "blake3" and size >= MIB
+        part = on_host[: (256 if threaded else 64) * MIB]
+        name = other.name if other is reference else "hashlib's SHA-256"
+        return Peer(name, partial(other.digest, part), len(part), threads=thread_count() if threaded else 1)
+
+    return Job(
+        lambda: lc.digest(data, algorithm, key=reference.key, device=setting.device),
+        lambda result: bool(result == stock.once((algorithm, size), partial(reference.digest, on_host))),
+        reference.name,
+        size,
+        peers=[peer],
+    )
+
+
+def _loop(reference: Reference, given: Table) -> Peer:
+    messages, digest = given.first_few(), reference.digest
+    return Peer(f"{reference.name} loop", lambda: list(map(digest, messages)), sum(map(len, messages)), len(messages))
+
+
+def _rows(algorithm: str, shape: str, setting: Setting) -> Job:
+    reference, given, width = Reference(algorithm), table(setting, shape), HASHES[algorithm].digest_size
+    out = setting.home.room(given.count, width)
+
+    def is_right(result: Any) -> bool:
+        indices = samples(given.count)
+        return [read(result, i * width, width) for i in indices] == list(map(reference.digest, given.pick(indices)))
+
+    return Job(
+        lambda: lc.digest_rows(given.rows, algorithm, key=reference.key, out=out, device=setting.device),
+        is_right,
+        reference.name,
+        given.data.size,
+        given.count,
+        [partial(_loop, reference, given)] if reference.is_outside else [],
+    )
+
+
+def _text_column(setting: Setting) -> Table:
+    try:
+        import pyarrow as pa
+    except ImportError:
+        raise ImportError("a column needs pyarrow; pip install 'lanecrypt[columns]'") from None
+    offsets = ragged_offsets(setting, "strings")
+    text: Any = setting.home.stock.noise(int(offsets[-1])) & 63
+    text += ord("0")
+    column = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text))
+    if find_spec("polars"):
+        import polars
+
+        column = polars.Series("text", column)
+    return Table(column, text, offsets)
+
+
+def _polars_hash(algorithm: str, given: Table) -> Peer:
+    import polars
+    import polars_hash
+
+    space, function = _POLARS_HASH[algorithm]
+    arguments = {"key": KEY.decode("latin-1")} if algorithm.startswith("hmac-") else {}
+    expression = getattr(getattr(polars_hash.col("text"), space), function)(**arguments)
+    count = min(given.count, 2_000_000)
+    # Only the streaming engine shares one column among its threads.
+    query = given.rows.head(count).to_frame().lazy().select(expression)
+    size, threads = int(given.offsets[count]), polars.thread_pool_size()
+    return Peer("polars-hash", lambda: query.collect(engine="streaming"), size, count, threads)
+
+
+def _column(algorithm: str, setting: Setting) -> Job:
+    reference, given = Reference(algorithm), _text_column(setting)
+    peers = [partial(_polars_hash, algorithm, given)] if algorithm in _POLARS_HASH else []
+
+    def is_right(result: Any) -> bool:
+        indices = samples(given.count)
+        expected = [reference.digest(message).hex() for message in given.pick(indices)]
+        return len(result) == given.count and [str(result[i]) for i in indices] == expected
+
+    return Job(
+        lambda: lc.digest_rows(given.rows, algorithm, key=reference.key, hex=True, device=setting.device),
+        is_right,
+        reference.name,
+        given.data.size,
+        given.count,
+        peers + [partial(_loop, reference, given)] * reference.is_outside,
+    )

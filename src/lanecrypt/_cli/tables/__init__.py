@@ -1,0 +1,1 @@
+"""`lanecrypt table`."""

@@ -1,1 +1,0 @@
-"""From users' objects to memory, and from results back to objects of the same library."""

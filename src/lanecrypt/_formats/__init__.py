@@ -1,1 +1,0 @@
-"""What users store: layouts, limits and parsers. Nothing here runs a kernel."""

@@ -1,0 +1,1 @@
+"""Buffers and arrays: NumPy, PyTorch, CuPy, JAX and DLPack."""

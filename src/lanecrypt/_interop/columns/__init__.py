@@ -1,0 +1,1 @@
+"""Rows: lists, arrays, Ragged, Arrow, pandas and Polars."""

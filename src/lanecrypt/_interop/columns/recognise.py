@@ -1,0 +1,99 @@
+"""Which kind of rows an argument is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from ..arrays.tensors import describe
+from .chunked import ChunkedSource, UnchunkedSource
+from .pandas import pandas_source
+from .polars import PolarsSource
+from .ragged import Ragged
+from .sources import ArraySource, ListSource, RaggedSource, Source
+from .string_arrays import string_array_source
+
+Reader = Callable[[Any, str], Source]
+
+
+def source_of(value: object, role: str = "rows") -> Source:
+    """`role` is "rows" or "aad" for anything that may be text, and "ciphertext", "key" or "iv" for exact bytes."""
+    if isinstance(value, list | tuple):
+        return ListSource(value, role)
+    if isinstance(value, Ragged):
+        return RaggedSource(value)
+    kind: type = type(value)
+    return _reader(kind)(value, role)
+
+
+def _array(value: Any, role: str) -> Source:
+    tensor = describe(value, role)
+    if len(tensor.shape) < 2:
+        raise TypeError(
+            f"{role} is a {len(tensor.shape)}-D array of {tensor.dtype}, and engines disagree on a number's bytes; "
+            "convert it to strings, or reshape it to (n, 1) for each element's own bytes"
+        )
+    return ArraySource(tensor)
+
+
+def _numpy(value: Any, role: str) -> Source:
+    if value.dtype.kind == "O":
+        raise TypeError(f"{role} is an array of objects; pass its .tolist(), or a pandas Series of it")
+    return string_array_source(value, role) if value.dtype.kind in "SUT" else _array(value, role)
+
+
+def _refusal(reason: str) -> Reader:
+    def refuse(value: Any, role: str) -> Source:
+        raise TypeError(f"{role} " + reason.format(type(value).__name__))
+
+    return refuse
+
+
+_ONE_MESSAGE = _refusal("must hold many messages, but this is one {}; put it in a list")
+_TABLE = _refusal('is a whole {}; pass one column of it, such as table["name"]')
+_READERS: dict[tuple[str, str], Reader] = {
+    ("builtins", "str"): _ONE_MESSAGE,
+    ("builtins", "bytes"): _ONE_MESSAGE,
+    ("builtins", "bytearray"): _ONE_MESSAGE,
+    **dict.fromkeys(
+        (("builtins", name) for name in ("generator", "map", "filter", "set", "frozenset", "dict", "dict_values")),
+        _refusal("is a {}; pass a list"),
+    ),
+    ("numpy", "ndarray"): _numpy,
+    ("pyarrow", "Array"): UnchunkedSource,
+    ("pyarrow", "ChunkedArray"): ChunkedSource,
+    ("pyarrow", "Table"): _TABLE,
+    ("pyarrow", "RecordBatch"): _TABLE,
+    ("pandas", "Series"): pandas_source,
+    ("pandas", "Index"): pandas_source,
+    ("pandas", "ExtensionArray"): pandas_source,
+    ("pandas", "DataFrame"): _TABLE,
+    ("polars", "Series"): PolarsSource,
+    ("polars", "Expr"): _refusal("is a Polars expression; make the call on the Series that its .map_batches() gives"),
+    ("polars", "DataFrame"): _TABLE,
+    ("polars", "LazyFrame"): _TABLE,
+    ("dask", "Series"): _refusal("is a Dask series, but the rows are not; pass both as Dask series, or compute it"),
+    ("dask", "DataFrame"): _TABLE,
+    ("dask", "Array"): _refusal("is a Dask array; use a Dask series, or make the call inside .map_blocks()"),
+}
+"""By package and class name, so that no package is imported just to ask."""
+
+
+@cache
+def _reader(kind: type) -> Reader:
+    names = [(each.__module__.partition(".")[0], each.__name__) for each in kind.__mro__]
+    return next((_READERS[name] for name in names if name in _READERS), _array)
+
+
+def is_one_value(value: object, role: str) -> bool:
+    """Whether a key, IV or aad is one for all rows, rather than rows of its own."""
+    if isinstance(value, str | bytes | bytearray):
+        return True
+    kind: type = type(value)
+    if value is None or isinstance(value, list | tuple | Ragged) or _reader(kind) not in (_array, _numpy):
+        return False
+    if getattr(getattr(value, "dtype", None), "kind", "u") in "OSUT":
+        return False
+    tensor = describe(value, role)
+    return len(tensor.shape) == 1 and tensor.item_size == 1

@@ -1,0 +1,87 @@
+"""Rows as kernels take them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._runtime import NOTHING, Memory, Queue
+
+
+@dataclass(slots=True)
+class Rows:
+    """The host's side of `_kernels.rows.Rows`. All its memory is on one device."""
+
+    data: Memory
+    count: int
+    starts: Memory = NOTHING
+    ends: Memory = NOTHING
+    index_size: int = 0
+    """4 or 8, or 0 if the rows are `width` bytes every `stride`."""
+    stride: int = 0
+    width: int = 0
+    valid: Memory = NOTHING
+
+    @classmethod
+    def even(cls, data: Memory, count: int, width: int, stride: int | None = None) -> Rows:
+        return cls(data, count, stride=width if stride is None else stride, width=width)
+
+    @classmethod
+    def repeated(cls, data: Memory, count: int = 1) -> Rows:
+        return cls(data, count, width=data.size)
+
+    @classmethod
+    def packed(cls, data: Memory, offsets: Memory, index_size: int = 8, valid: Memory = NOTHING) -> Rows:
+        """Row i runs from offsets[i] to offsets[i + 1]."""
+        count = offsets.size // index_size - 1
+        return cls(data, count, offsets[: count * index_size], offsets[index_size:], index_size, valid=valid)
+
+    @classmethod
+    def scattered(cls, starts: Memory, ends: Memory, owner: object, valid: Memory = NOTHING) -> Rows:
+        """Rows at 64-bit addresses, in any number of allocations that `owner` keeps alive."""
+        everywhere = Memory(0, 2**63 - 1, owner, starts.device, starts.stream)
+        return cls(everywhere, starts.size // 8, starts, ends, 8, valid=valid)
+
+    @property
+    def arguments(self) -> tuple[int, ...]:
+        data, starts, ends, valid = self.data, self.starts, self.ends, self.valid
+        return (
+            *(data.address, data.size, starts.address, starts.size, ends.address, ends.size),
+            *(valid.address, valid.size, self.index_size, self.stride, self.width, self.count),
+        )
+
+    @property
+    def dense(self) -> bool:
+        """Whether the rows have one size, no gaps and no nulls."""
+        return not (self.index_size or self.valid.size) and (self.stride == self.width or self.count == 1)
+
+    def __getitem__(self, span: slice) -> Rows:
+        start, stop, _ = span.indices(self.count)
+        if stop - start == self.count:
+            return self
+        if not self.index_size:
+            data = self.data[start * self.stride : max(stop - 1, 0) * self.stride + self.width]
+            return replace(self, data=data, count=stop - start, valid=self.valid[span])
+        indices = slice(start * self.index_size, stop * self.index_size)
+        return replace(
+            self, count=stop - start, starts=self.starts[indices], ends=self.ends[indices], valid=self.valid[span]
+        )
+
+    def bounds(self, queue: Queue) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Each row's start and size, on the host. A null has size 0."""
+        if self.index_size:
+            listed = (np.frombuffer(queue.read(each), f"<u{self.index_size}") for each in (self.starts, self.ends))
+            starts, ends = (each.astype(np.int64) for each in listed)
+            sizes = ends - starts
+        else:
+            starts, sizes = (np.arange(self.count, dtype=np.int64) * self.stride, np.full(self.count, self.width))
+        return starts, sizes * self.present(queue)
+
+    def present(self, queue: Queue) -> NDArray[np.bool_]:
+        return np.frombuffer(queue.read(self.valid), np.uint8) != 0 if self.valid.size else np.ones(self.count, bool)
+
+    def each(self, queue: Queue) -> list[Memory]:
+        starts, sizes = self.bounds(queue)
+        return [self.data[start : start + size] for start, size in zip(starts.tolist(), sizes.tolist(), strict=True)]

@@ -1,0 +1,1 @@
+"""Named tensors: their fingerprints and their encrypted files."""

@@ -1,0 +1,156 @@
+"""`fingerprint`: one digest for a tensor or a model, the same in every library and on every device."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, BinaryIO, Self
+
+from .._interop.arrays.tensors import Tensor
+from .._messages.sealing import Secret
+from .._messages.spans import end_to_end
+from .._public import public
+from .._runtime import NOTHING, Device, Memory, Queue
+from .._runtime.placement import named_device, place
+from . import fingerprint_format as encoding
+from . import safetensors
+from .contents import BLAKE3, OF_NOTHING, digest_of, digests_in_passing, digests_in_place, digests_of
+from .stored import PlainFile, SealedFile
+from .weights import STORED_DTYPES, is_ready, joined, weight, weights
+
+_UNNAMED = ""
+
+
+class Fingerprint:
+    """What `fingerprint` returns. Two are equal if their tensors have the same names, dtypes, shapes and bytes."""
+
+    __module__ = "lanecrypt"
+
+    tensors: dict[str, str]
+    """Each name's hex digest, which is that of the tensor's own fingerprint. A lone tensor has the name ""."""
+
+    def __init__(self, hexdigest: str, tensors: dict[str, str]) -> None:
+        self._hexdigest, self.tensors = hexdigest, tensors
+
+    def hexdigest(self) -> str:
+        return self._hexdigest
+
+    def digest(self) -> bytes:
+        return bytes.fromhex(self._hexdigest)
+
+    def diff(self, other: Fingerprint) -> list[str]:
+        """The sorted names whose tensors differ, or that only one side has."""
+        if not isinstance(other, Fingerprint):
+            raise TypeError(f"diff takes another Fingerprint, not {type(other).__name__}")
+        return sorted({name for name, _ in self.tensors.items() ^ other.tensors.items()})
+
+    def to_json(self) -> str:
+        return encoding.write_json(self._hexdigest, self.tensors)
+
+    @classmethod
+    @public
+    def from_json(cls, text: str | bytes) -> Self:
+        """Read what `to_json` wrote. It raises ValueError unless the digest follows from those of the tensors."""
+        hexdigest, tensors = encoding.read_json(text)
+        if tensors != {_UNNAMED: hexdigest} and hexdigest != _of_mapping(tensors).hexdigest():
+            raise ValueError("this fingerprint was changed: its digest does not follow from those of its tensors")
+        return cls(hexdigest, tensors)
+
+    def __eq__(self, other: object) -> bool:
+        return self._hexdigest == other._hexdigest if isinstance(other, Fingerprint) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._hexdigest)
+
+    def __str__(self) -> str:
+        return self._hexdigest
+
+    def __repr__(self) -> str:
+        return f"<Fingerprint {self._hexdigest} of {len(self.tensors)} tensor(s)>"
+
+
+@public
+def fingerprint(tensors: Any, *, device: Any = None) -> Fingerprint:
+    """Fingerprint one tensor, or a mapping of names to tensors such as a state_dict, on any mix of devices.
+
+    It binds names, dtypes, shapes and bytes. It does not bind order, strides, byte order, library or device.
+    """
+    if isinstance(tensors, Mapping):
+        return _of_mapping(_checked_digests(tensors, weights(tensors), named_device(device)))
+    if hasattr(tensors, "state_dict"):
+        raise TypeError(f"a {type(tensors).__name__} is not a tensor or a mapping; pass its state_dict()")
+    digests = _checked_digests({_UNNAMED: tensors}, {_UNNAMED: weight(tensors, "a tensor")}, named_device(device))
+    return Fingerprint(digests[_UNNAMED], digests)
+
+
+def _checked_digests(arrays: Mapping[str, Any], tensors: Mapping[str, Tensor], device: Device | None) -> dict[str, str]:
+    """One copy of a replicated array is read, so the others must be shown to equal it, each where it lies."""
+    for name, array in arrays.items():
+        for copies in tensors[name].library.replicas(array):
+            digests = _tensor_digests({str(*copy.devices()): weight(copy, "a replica") for copy in copies}, device)
+            (first, expected), *others = digests.items()
+            if odd := [place for place, digest in others if digest != expected]:
+                which = f"tensor {name!r}" if name else "the tensor"
+                raise ValueError(f"the replicas of {which} differ: that on {first} is unlike that on {', '.join(odd)}")
+    return _tensor_digests(tensors, device)
+
+
+def fingerprint_file(
+    file: BinaryIO, secret: Secret | None, device: object, advance: Callable[[int], object]
+) -> Fingerprint:
+    """Of the tensors in a safetensors file, plain or encrypted, in bounded memory. It reports the bytes it reads."""
+    stored = PlainFile(file)
+    if not safetensors.looks_plain(stored.read(range(min(stored.size, 9)))):
+        if secret is None:
+            raise ValueError("this is not a plain safetensors file; if it is an encrypted one, it needs its key")
+        stored = SealedFile(file, secret)
+    header = safetensors.read_header(stored.read, stored.size)
+    entries = {name: header.entries[name] for name in safetensors.in_file_order(header.entries)}
+    with place(device, NOTHING, BLAKE3.work(stored.size), stored.size).queue() as queue:
+        pieces = _reported(stored.pieces(queue, range(header.size, stored.size)), advance)
+        contents = digests_in_passing(queue, pieces, [entry.span for entry in entries.values()])
+    prefixes = [encoding.tensor_prefix(entry.dtype, entry.shape) for entry in entries.values()]
+    return _of_mapping(_bound(entries, prefixes, contents))
+
+
+def _reported(pieces: Iterable[Memory], advance: Callable[[int], object]) -> Iterator[Memory]:
+    for piece in pieces:
+        yield piece
+        advance(piece.size)
+
+
+def _of_mapping(tensors: dict[str, str]) -> Fingerprint:
+    return Fingerprint(digest_of(encoding.mapping_message(tensors)).hex(), tensors)
+
+
+def _bound(names: Iterable[str], prefixes: Iterable[bytes], contents: Iterable[bytes]) -> dict[str, str]:
+    """Each tensor's hex digest, which binds its dtype and shape to the digest of its bytes."""
+    digests = digests_of([prefix + content for prefix, content in zip(prefixes, contents, strict=True)])
+    return dict(zip(names, map(bytes.hex, digests), strict=True))
+
+
+def _tensor_digests(tensors: Mapping[str, Tensor], device: Device | None) -> dict[str, str]:
+    homes: defaultdict[Device | None, dict[str, Tensor]] = defaultdict(dict)
+    for name, tensor in tensors.items():
+        if tensor.memory.size:
+            homes[tensor.memory.device][name] = tensor
+    contents = dict.fromkeys(tensors, OF_NOTHING)
+    for group in homes.values():
+        with _queue(device, [tensor.memory for tensor in group.values()]) as queue:
+            contents.update(_contents(queue, group))
+    prefixes = [encoding.tensor_prefix(STORED_DTYPES[each.dtype], each.shape) for each in tensors.values()]
+    return _bound(tensors, prefixes, contents.values())
+
+
+def _queue(device: Device | None, memories: Sequence[Memory]) -> Queue:
+    size = sum(memory.size for memory in memories)
+    return place(device, memories[0], BLAKE3.work(size), size).queue(*memories)
+
+
+def _contents(queue: Queue, tensors: Mapping[str, Tensor]) -> Iterator[tuple[str, bytes]]:
+    """The digest of each tensor's bytes: where they lie if that can be done, or else as they are gathered."""
+    ready = {name: each.memory for name, each in tensors.items() if queue.device.addressable and is_ready(queue, each)}
+    yield from zip(ready, digests_in_place(queue, [*ready.values()]), strict=True)
+    if rest := {name: each for name, each in tensors.items() if name not in ready}:
+        spans = end_to_end(each.memory.size for each in rest.values())
+        yield from zip(rest, digests_in_passing(queue, joined(queue, [*rest.values()]), spans), strict=True)

@@ -1,0 +1,132 @@
+"""`save_tensors`, `load_tensors` and `load_metadata`: a safetensors file, encrypted whole as Cobblestone."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, BinaryIO
+
+from .._files.atomic import atomic_output
+from .._interop.arrays.frameworks import library_for
+from .._interop.arrays.libraries import Library
+from .._interop.arrays.tensors import Tensor, describe
+from .._messages.cobblestone import CHUNK_SIZE, TAG_SIZE, sealed_size
+from .._messages.sealing import Secret
+from .._messages.spans import piece_size, shifted
+from .._public import public
+from .._runtime import NOTHING, Device, Memory, Queue
+from .._runtime.placement import place
+from . import safetensors
+from .safetensors import Entry
+from .stored import SealedFile, open_stored
+from .weights import STORED_DTYPES, joined, weights
+
+Path = str | os.PathLike[str]
+
+
+@public
+def save_tensors(
+    tensors: Mapping[str, Any],
+    path: Path,
+    key: Any,
+    *,
+    metadata: Mapping[str, str] | None = None,
+    context: Any = b"",
+    device: Any = None,
+) -> None:
+    """Write named tensors, such as a state_dict, to an encrypted file that appears only once it is complete.
+
+    They may be of any library, device and stride. Tied tensors are each written in full. The key has 16 or 32
+    random bytes. `context` is not stored, and must be given again to load.
+    """
+    if not isinstance(tensors, Mapping):
+        raise TypeError(f"tensors must map names to tensors, as a state_dict() does, not be {type(tensors).__name__}")
+    secret, named = Secret(key, context), weights(tensors)
+    entries = safetensors.lay_out({name: (STORED_DTYPES[each.dtype], each.shape) for name, each in named.items()})
+    parts = [describe(safetensors.write_header(entries, metadata))]
+    parts += [named[name] for name in safetensors.in_file_order(entries)]
+    with atomic_output(os.fsdecode(path)) as file, _queue(device, [part.memory for part in parts]) as queue:
+        _write_sealed(queue, file, secret, parts)
+
+
+def _write_sealed(queue: Queue, file: BinaryIO, secret: Secret, parts: Sequence[Tensor]) -> None:
+    (header, chunks), step = secret.begin(queue), piece_size(queue)
+    file.write(header)
+    room = queue.scratch(sealed_size(min(step, sum(part.memory.size for part in parts))))
+    host = room if room.device is None else queue.host_scratch(room.size)
+    for i, plain in enumerate(joined(queue, parts)):
+        closing = plain.size < step
+        size = plain.size + TAG_SIZE * (plain.size // CHUNK_SIZE + closing)
+        chunks.run(plain, room[:size], i * step // CHUNK_SIZE)
+        if host is not room:
+            queue.copy(host[:size], room[:size])
+        file.write(host[:size].view())
+
+
+@public
+def load_tensors(
+    path: Path,
+    key: Any,
+    *,
+    names: Iterable[str] | None = None,
+    framework: str = "numpy",
+    to: Any = None,
+    context: Any = b"",
+    device: Any = None,
+) -> dict[str, Any]:
+    """Read what `save_tensors` wrote, as arrays of "numpy", "torch", "cupy" or "jax" on the device `to`.
+
+    Ciphertext goes to a GPU and is decrypted there. With `names`, only the header, the closing chunk and the chunks
+    of those tensors are read and verified. A change to any chunk that is read raises AuthenticationError.
+    """
+    secret, library = Secret(key, context), library_for(framework, to)
+    with open_stored(os.fspath(path)) as file:
+        sealed = SealedFile(file, secret)
+        header = safetensors.read_header(sealed.read, sealed.size)
+        entries = header.entries if names is None else _chosen(header.entries, names)
+        made = {name: _empty(library, framework, name, entry) for name, entry in entries.items()}
+        order = safetensors.in_file_order(entries)
+        targets = [made[name][1] for name in order]
+        with _queue(device, targets) as queue:
+            sealed.scatter(queue, [shifted(entries[name].span, header.size) for name in order], targets)
+    return {name: library.finish(array) for name, (array, _) in made.items()}
+
+
+@public
+def load_metadata(path: Path, key: Any, *, context: Any = b"") -> dict[str, str]:
+    """The metadata that `save_tensors` was given, or {}. Only the header and the closing chunk are verified."""
+    secret = Secret(key, context)
+    with open_stored(os.fspath(path)) as file:
+        sealed = SealedFile(file, secret)
+        return safetensors.read_header(sealed.read, sealed.size).metadata
+
+
+def _chosen(entries: Mapping[str, Entry], names: Iterable[str]) -> dict[str, Entry]:
+    if isinstance(names, str | bytes):
+        raise TypeError(f"names must be a list of names; for just one, pass [{names!r}]")
+    wanted = list(names)
+    if absent := [name for name in wanted if name not in entries]:
+        more = f", nor {len(absent) - 1} more of those names" if absent[1:] else ""
+        raise ValueError(f"the file has no tensor {absent[0]!r}{more}")
+    return {name: entries[name] for name in wanted}
+
+
+def _empty(library: Library, framework: str, name: str, entry: Entry) -> tuple[Any, Memory]:
+    refusal = f"tensor {name!r} is {entry.dtype}, which cannot be loaded in {framework}"
+    dtype, _ = safetensors.DTYPES[entry.dtype]
+    if dtype is None:
+        raise TypeError(f"{refusal}: its elements are not whole bytes")
+    try:
+        return library.empty(entry.shape, dtype)
+    except (TypeError, ValueError, AttributeError) as error:  # Each library has its own way to lack a dtype.
+        raise TypeError(f"{refusal}: {error}") from None
+
+
+def _queue(device: object, memories: Sequence[Memory]) -> Queue:
+    """Unless a device is named, the work runs on the one that has the most of these bytes."""
+    sizes: Counter[Device | None] = Counter()
+    for memory in memories:
+        sizes[memory.device] += memory.size
+    home, work = max(memories, key=lambda memory: sizes[memory.device], default=NOTHING), 2 * sizes.total()
+    return place(device, home, work, work).queue(*memories)

@@ -1,1 +1,0 @@
-"""The calls: check the arguments, choose a device and a kernel, launch."""

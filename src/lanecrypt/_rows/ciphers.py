@@ -1,0 +1,78 @@
+"""The row calls of the ciphers: `hazmat`'s raw ones, and the safe ones that draw a nonce for each row."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._algorithms.gcm import aead as gcm
+from .._algorithms.registry import Cipher, cipher_named
+from .._interop.arrays.data import on_host
+from .._messages import raw
+from .._public import public
+from .block_rows import BlockJob
+from .gcm_rows import GcmJob
+from .lazy import lazy_on_dask
+
+
+def _raw_rows(
+    rows: Any, name: str, key: Any, iv: Any, aad: Any, padding: Any, out: Any, device: Any, decrypt: bool
+) -> Any:
+    cipher = cipher_named(name)
+    raw.check_options(cipher, iv, aad, padding)
+    job = GcmJob(cipher, decrypt) if cipher.mode == "gcm" else BlockJob(cipher, decrypt, padding is not None)
+    return job.run(rows, key, iv, aad, out, device)
+
+
+@public
+@lazy_on_dask
+def raw_encrypt_rows(
+    rows: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
+    out: Any = None, device: Any = None,
+) -> Any:  # fmt: skip
+    """Encrypt each row in a raw mode. `key`, `iv` and `aad` are each one value, or rows matched by position."""
+    return _raw_rows(rows, cipher, key, iv, aad, padding, out, device, False)
+
+
+@public
+@lazy_on_dask
+def raw_decrypt_rows(
+    rows: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
+    out: Any = None, device: Any = None,
+) -> Any:  # fmt: skip
+    """Decrypt each row in a raw mode. A wrong GCM tag raises AuthenticationError, whose `index` is the row."""
+    return _raw_rows(rows, cipher, key, iv, aad, padding, out, device, True)
+
+
+def _row_cipher(key: Any) -> Cipher:
+    size = on_host(key, "key").size
+    if size not in (16, 24, 32):
+        hint = "if it is hex, decode it with bytes.fromhex()" if size in (48, 64) else "make one with generate_key()"
+        raise ValueError(f"an AES key is 16, 24 or 32 bytes, but this one is {size}; {hint}")
+    return gcm.cipher_for(size)
+
+
+@public
+@lazy_on_dask
+def encrypt_rows(rows: Any, key: Any, *, aad: Any = None, device: Any = None) -> Any:
+    """Encrypt each row with AES-GCM, as a random 12-byte nonce, the ciphertext and a 16-byte tag.
+
+    That is the layout of Spark's aes_encrypt. `aad` is one value or a row for each row, and must be given
+    again to decrypt. Null stays null. One key may encrypt 2^32 rows in all its life.
+    """
+    return GcmJob(_row_cipher(key), False, draws_nonces=True).run(rows, key, None, aad, None, device)
+
+
+@public
+@lazy_on_dask
+def decrypt_rows(
+    rows: Any, key: Any, *, aad: Any = None, errors: str = "raise", text: bool = False, device: Any = None
+) -> Any:
+    """Decrypt what `encrypt_rows` wrote. With `text`, rows are checked to be UTF-8 and come back as strings.
+
+    A row that fails raises AuthenticationError, whose `index` is the lowest such row. With errors="null" it
+    becomes null instead.
+    """
+    if errors not in ("raise", "null"):
+        raise ValueError('errors must be "raise" or "null"')
+    job = GcmJob(_row_cipher(key), True, draws_nonces=True, nullify=errors == "null", text=bool(text))
+    return job.run(rows, key, None, aad, None, device)

@@ -1,0 +1,146 @@
+"""A kernel's known-answer check notices a fault in any of its loops and branches, and in any word of a tag."""
+
+import inspect
+import linecache
+import operator
+from functools import reduce
+
+import pytest
+
+import lanecrypt as lc
+import references
+from lanecrypt import _ir as ir
+from lanecrypt import hazmat
+from lanecrypt._algorithms.blake3 import kernels as blake3
+from lanecrypt._algorithms.blake3.engine import KNOWN_ANSWERS, KNOWN_KEY
+from lanecrypt._algorithms.block_modes import kernels as modes
+from lanecrypt._algorithms.gcm import kernels as gcm
+from lanecrypt._algorithms.gcm import row_kernels as gcm_rows
+from lanecrypt._kernels import lanes, rows
+from lanecrypt._primitives.blake3 import IV
+from lanecrypt._runtime import find
+from paths import back_end
+from planted_faults import Planted
+from samples import noise
+from variants import CPU_ONLY, checked_kernels, variants_of
+
+KEY = noise(16)
+_STRIDES = {"cpu": 7, "cuda": 7, "cpu-avx2": 1000, "cpu-noaes": 1000, "opencl": 1000, "cuda-48k": 1000}
+"""Without --slow, each path takes every so many variants of a kernel."""
+
+
+def is_used(name, variant, gpu):
+    if gpu:
+        return name not in CPU_ONLY
+    return name not in ("gather", "table_lookups") and "sum" not in variant
+
+
+def cannot_matter(name, variant, gpu, place):
+    """Code that is traced, but that no input can run, or whose result is ignored."""
+    function, line, op = place
+    if gpu:
+        return (function, op) == ("_gpu_read", "otherwise")  # It fills in the words past the end.
+    if function.startswith("Reader."):  # It is for a read that the data's end cuts short.
+        steps_by_blocks = name in ("cipher_blocks", "cipher_rows") and "ctr" not in variant and "encrypt" not in variant
+        return name == "gcm_tags" or steps_by_blocks
+    if name == "survey":  # One loop goes over the other threads of the group, and a CPU's has none.
+        return "loop(1, threads)" in linecache.getline(inspect.getfile(rows), line)
+    if name == "gcm_chunks":  # The loop for the rest has arms for a whole tile, which the loop before it takes.
+        return op == "when" and function in ("Tile.load", "Tile.store", "gcm_chunks")
+    return False
+
+
+def cases():
+    for path, stride in _STRIDES.items():
+        gpu = back_end(path) != "cpu"
+        for name in checked_kernels():
+            for i, variant in enumerate(each for each in variants_of(name, gpu) if is_used(name, each, gpu)):
+                label = "-".join(str(getattr(part, "name", part)) for part in (path, name, *variant))
+                yield pytest.param(path, name, variant, id=label, marks=[pytest.mark.slow] * bool(i % stride))
+
+
+@pytest.mark.parametrize(("device", "name", "variant"), list(cases()), indirect=["device"])
+def test_a_fault_in_any_loop_or_branch_is_noticed(device, name, variant):
+    planted = Planted(checked_kernels()[name], find(device), variant)
+    assert planted.places and planted.passes()
+    gpu = planted.device.target.gpu
+    assert [
+        each for each in planted.places if planted.passes(each) and not cannot_matter(name, variant, gpu, each)
+    ] == []
+
+
+@pytest.fixture
+def newcomer(device_name, tmp_path, monkeypatch):
+    """The device with no kernel built or cached."""
+    monkeypatch.setenv("LANECRYPT_CACHE", str(tmp_path))
+    device = find(device_name).restricted()
+    device.delegates = False
+    return device
+
+
+@pytest.mark.parametrize("device_name", ["cpu", "cuda"], indirect=True)
+@pytest.mark.parametrize("ignored", range(4))
+def test_a_word_of_a_tag_that_is_not_compared(newcomer, ignored, monkeypatch):
+    def differs(a, b):
+        return ir.reveal(reduce(operator.or_, [x for i, x in enumerate((a ^ b).split()) if i != ignored]) != 0)
+
+    monkeypatch.setattr(gcm, "differs", differs)
+    monkeypatch.setattr(gcm_rows, "differs", differs)
+    with pytest.raises(lc.DeviceError, match="gcm_tags gave a wrong answer"):
+        lc.decrypt(references.seal(b"text", KEY), KEY, device=newcomer)
+    with pytest.raises(lc.DeviceError, match="gcm_rows gave a wrong answer"):
+        lc.decrypt_rows([bytes(40)], KEY, device=newcomer)
+
+
+def zeros_like(words):
+    return [each ^ each for each in words]
+
+
+FAULTS = {
+    "the hot loop of BLAKE3 gives zeros": (
+        (blake3._Tree, "neighbours", lambda tree, data, counter: zeros_like(tree.key())),
+        lambda device: lc.digest(b"", "blake3", device=device),
+    ),
+    "BLAKE3 ignores its key": (
+        (blake3._Tree, "key", lambda tree: tree.lanes.broadcast(ir.constant(IV))),
+        lambda device: lc.digest_rows([b""], "blake3", device=device),
+    ),
+    "rows are not padded": (
+        (modes, "_pad", lambda block, count: block),
+        lambda device: hazmat.encrypt_rows([bytes(16)], "aes-128-ecb", KEY, device=device),
+    ),
+    "only the last byte of padding is checked": (
+        (modes, "_padding_length", lambda block: ir.reveal(block[-1] >> 24).to(8)),
+        lambda device: hazmat.decrypt_rows([bytes(16)], "aes-128-ecb", KEY, padding="pkcs7", device=device),
+    ),
+    "a row's counter does not carry": (
+        (modes, "_increment", lambda counters: counters + ir.constant([0, 0, 0, 1 << 24]).repeat(counters.lanes // 4)),
+        lambda device: hazmat.encrypt_rows([b"a"], "aes-128-ctr", KEY, iv=KEY, device=device),
+    ),
+    "chunks share a nonce": (
+        (gcm.Chunks, "nonce", lambda chunks, chunk, keys: keys.load(gcm.layout.IV, 32, 4)),
+        lambda device: lc.encrypt(b"a", KEY, device=device),
+    ),
+    **{
+        f"the hex of {name} is zeros": (
+            (lanes, "_hex", lambda piece: ir.join(zeros_like([piece, piece]))),
+            lambda device, name=name: lc.digest_rows([b""], name, device=device),
+        )
+        for name in ("sha256", "blake3", "parsha256")
+    },
+}
+
+
+@pytest.mark.parametrize("device_name", ["cpu"], indirect=True)
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_wrong_kernel_is_refused_even_by_a_call_that_it_would_get_right(newcomer, fault, monkeypatch):
+    change, call = FAULTS[fault]
+    monkeypatch.setattr(*change)
+    with pytest.raises(lc.DeviceError, match="wrong answer in its self-check"):
+        call(newcomer)
+
+
+def test_the_known_answers_of_blake3_are_its_authors():
+    for size, answers in KNOWN_ANSWERS.items():
+        message = bytes(i % 251 for i in range(size))
+        assert answers == tuple(references.digest(message, "blake3", key).hex() for key in (None, KNOWN_KEY))

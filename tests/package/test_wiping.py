@@ -1,0 +1,212 @@
+"""Nothing that a call used is left holding a key or data: not its buffers, and not the traceback of its error."""
+
+import gc
+import io
+import sys
+import types
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+import lanecrypt as lc
+import references
+from lanecrypt import hazmat
+from lanecrypt._messages import cobblestone, pump
+from lanecrypt._runtime import Memory, base, find, of_array
+from lanecrypt._runtime.backends import cpu
+from lanecrypt._runtime.backends.cuda_driver import driver
+from samples import flipped, matrix, noise
+
+KEY, IV = noise(32, "key"), noise(16, "iv")
+
+
+def hashed_in_parts(data, key, **options):
+    hasher = lc.hasher("blake3", key=key, **options)
+    hasher.update(data)
+    return hasher.copy().digest()
+
+
+def streamed(data, key, **options):
+    with open("plain", "wb+") as plain, open("sealed", "wb+") as sealed:
+        plain.write(data.tobytes())
+        plain.seek(0)
+        lc.encrypt_stream(plain, sealed, key, **options)
+        sealed.seek(0)
+        lc.decrypt_stream(sealed, io.BytesIO(), key, **options)
+
+
+def stored(data, key, **options):
+    lc.save_tensors({"a": data, "b": data.T}, "file", key, **options)
+    lc.load_tensors("file", key, **options)
+    lc.load_metadata("file", key)
+
+
+def damaged(data, key, **options):
+    with pytest.raises(lc.AuthenticationError):
+        lc.decrypt(flipped(references.seal(data.tobytes(), KEY), 60), key, **options)
+
+
+CALLS = {
+    "digest": lambda data, key, **options: lc.digest(data.T, "blake3", key=key, **options),
+    "hasher": hashed_in_parts,
+    "digest_rows": lambda data, key, **options: lc.digest_rows(data, "hmac-sha256", key=key, **options),
+    "long rows": lambda data, key, **options: lc.digest_rows([bytes(300_000)] * 2, "hmac-sha256", key=key, **options),
+    "sealing": lambda data, key, **options: lc.decrypt(lc.encrypt(data, key, **options), key, **options),
+    "rows": lambda data, key, **options: lc.decrypt_rows(lc.encrypt_rows(data, key, **options), key, **options),
+    "ctr": lambda data, key, **options: hazmat.encrypt(data, "aes-256-ctr", key, iv=IV, **options),
+    "padded rows": lambda data, key, **options: hazmat.decrypt_rows(
+        hazmat.encrypt_rows([b"a", None], "aes-256-ecb", [key] * 2, padding="pkcs7", **options),
+        "aes-256-ecb", key, padding="pkcs7", **options,
+    ),
+    "gcm": lambda data, key, **options: hazmat.encrypt(data, "aes-256-gcm", key, iv=IV[:12], **options),
+    "streams": streamed,
+    "tensor files": stored,
+    "damaged": damaged,
+}  # fmt: skip
+
+
+class Buffers:
+    """Holds on to every buffer that calls take, and sees what is left in each when they are done with it."""
+
+    def __init__(self, device, monkeypatch):
+        self.device, self.held, self.freed, self.sizes = device, [], [], {}
+        for module in base, cpu, pump:
+            monkeypatch.setattr(module, "new_memory", self._new_memory)
+        pack = base.Compiled.pack
+
+        def pack_and_hold(kernel, block, values):
+            self.held += [block] * bool(kernel.keys)
+            pack(kernel, block, values)
+
+        monkeypatch.setattr(base.Compiled, "pack", pack_and_hold)
+        if device.id.startswith("opencl"):
+            monkeypatch.setattr(device, "allocate", self._holding(device.allocate))
+        if device.id.startswith("cuda"):
+            monkeypatch.setattr(device, "idle_rings", [])
+            for allocate, free in ("cuMemAlloc", "cuMemFree"), ("cuMemAllocFromPoolAsync", "cuMemFreeAsync"):
+                monkeypatch.setattr(driver(), allocate, self._allocating(getattr(driver(), allocate)))
+                monkeypatch.setattr(driver(), free, self._freeing(getattr(driver(), free)))
+
+    def _new_memory(self, size):
+        self.held.append(of_array(np.zeros(size, np.uint8)))
+        return self.held[-1]
+
+    def _holding(self, make):
+        def made(size):
+            self.held.append(memory := make(size))
+            self.device.queue().fill(memory)
+            return memory
+
+        return made
+
+    def _allocating(self, allocate):
+        def allocated(size, *rest):
+            status, address = allocate(size, *rest)
+            self.sizes[int(address)] = size
+            driver().cuMemsetD8(address, 0, size)
+            driver().cuCtxSynchronize()  # Or the zeros could land after an upload on the ring's side stream.
+            return status, address
+
+        return allocated
+
+    def _freeing(self, free):
+        def freed(address, *rest):
+            if address:
+                self.freed.append(self._read(address))
+                del self.sizes[address]
+            return free(address, *rest)
+
+        return freed
+
+    def _read(self, address):
+        driver().cuCtxSynchronize()
+        driver().cuMemcpyDtoH(contents := np.ones(self.sizes[address], np.uint8), address, len(contents))
+        return contents.tobytes()
+
+    def leftovers(self):
+        """The bytes of each."""
+        gc.collect()
+        with self.device.queue() as queue:
+            held = [queue.read(each) if type(each) is Memory else bytes(each) for each in self.held]
+            pinned = [queue.read(slot.host) for ring in getattr(self.device, "idle_rings", ()) for slot in ring.slots]
+            found = [*held, *pinned, *map(self._read, self.sizes), *self.freed]
+            for ring in getattr(self.device, "idle_rings", ()):
+                ring.destroy()
+        return found
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_buffer_is_wiped(device_name, name, tmp_path, monkeypatch):
+    """The larger size goes through pinned memory, and through the threads of a stream."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("lanecrypt._messages.streams.piece_chunks", lambda device: 20)
+    inputs, device = [matrix(20, 64), matrix(700, 1024)], find(device_name)
+    for watched in False, True:  # The first turn builds the kernels.
+        buffers = watched and Buffers(device, monkeypatch)
+        for data in inputs:
+            CALLS[name](data, bytearray(KEY), device=device)
+    leftovers = buffers.leftovers()
+    assert leftovers and [len(each) for each in leftovers if each.strip(b"\0")] == []
+
+
+def reachable(error):
+    """All that the error keeps alive, apart from the caller's frames and from what modules and classes hold."""
+    seen, pending = {}, [error]
+    modules = {id(vars(module)) for module in [*sys.modules.values()] if isinstance(module, types.ModuleType)}
+    while pending:
+        each = pending.pop()
+        callers = isinstance(each, types.FrameType) and each.f_globals is globals()
+        if not (id(each) in seen or id(each) in modules or callers or isinstance(each, type | types.ModuleType)):
+            seen[id(each)] = each
+            pending += gc.get_referents(each)
+    return seen.values()
+
+
+def failing_at(step, call):
+    """The error of a call that is interrupted as it enters its function number `step`, or else their number."""
+    entered = 0
+
+    def count(frame, event, argument):
+        nonlocal entered
+        module = frame.f_globals["__name__"]
+        if module.startswith("lanecrypt.") and module != "lanecrypt._public" and (entered := entered + 1) == step:
+            raise KeyboardInterrupt
+
+    before = sys.gettrace()
+    sys.settrace(count)
+    try:
+        call()
+    except KeyboardInterrupt as error:
+        return error
+    finally:
+        sys.settrace(before)
+    return entered
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning")
+@pytest.mark.parametrize("name", CALLS)
+def test_no_error_keeps_a_key_alive_wherever_it_arises(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("lanecrypt._messages.streams.piece_chunks", lambda device: 1)
+    keys, derive, data = {KEY}, cobblestone.derive, matrix(300, 64)
+    monkeypatch.setattr(cobblestone, "derive", lambda *given: keys.add((made := derive(*given))[0]) or made)
+    CALLS[name](data, KEY)
+    steps, errors = failing_at(0, lambda: CALLS[name](data, KEY)), 0
+    for step in range(1, steps, 1 + steps // 1000):
+        if isinstance(error := failing_at(step, lambda: CALLS[name](data, KEY)), BaseException):
+            errors += 1
+            assert not any(type(each) is bytes and each in keys for each in reachable(error)), step
+    assert errors > 10
+
+
+def test_the_frames_of_an_earlier_error_of_the_callers_are_left_alone():
+    def fail(evidence):
+        raise OSError
+
+    try:
+        fail("kept")
+    except OSError as earlier:
+        with suppress(lc.AuthenticationError):
+            lc.decrypt(bytes(100), KEY)
+        assert earlier.__traceback__.tb_next.tb_frame.f_locals == {"evidence": "kept"}

@@ -1,0 +1,54 @@
+"""Calls for a profiler or a sanitizer to watch: `python gpu_workload.py tables|everything SHARED_KIB`."""
+
+import random
+import sys
+
+import lanecrypt as lc
+from lanecrypt import hazmat
+from lanecrypt._runtime import find
+
+noise = random.Random(0).randbytes
+
+
+def tables(device):
+    """Every kernel that indexes a table by a secret, on random and on constant data."""
+    for fill in noise, bytes:
+        data, key = fill(1 << 17), fill(32)
+        rows, keys = [fill(32) for _ in range(256)], [fill(32) for _ in range(256)]
+        hazmat.encrypt(data, "aes-256-ctr", key, iv=fill(16), device=device)
+        hazmat.encrypt(data, "aes-256-ecb", key, device=device)
+        hazmat.decrypt(data, "aes-256-ecb", key, device=device)
+        hazmat.decrypt_rows(rows, "aes-256-ecb", keys, device=device)
+        lc.encrypt(data, key, device=device)
+        lc.encrypt_rows(rows, key, device=device)
+
+
+def everything(device):
+    """Every kind of kernel, on sizes that end inside a word, a block and a tile."""
+    key, long = noise(32), noise(300_001)
+    rows = [noise(size) for size in (*range(70), 1025, 5001)] + [None]
+    for name in "sha256", "sha512", "blake3", "parsha256-t7-iv128":
+        lc.digest(long[: 5001 if name.startswith("sha") else None], name, device=device)
+        lc.digest_rows(rows, name, hex=True, device=device)
+    lc.digest_rows([*rows, long], "blake3", device=device)
+    lc.digest_rows(rows, "hmac-sha1", key=key, device=device)
+    modes = ("aes-256-ctr", 32, 16), ("aes-128-cbc", 16, 16), ("aes-256-gcm", 32, 12), ("des-ede3-cbc", 24, 8)
+    for cipher, key_size, iv_size in modes:
+        options = {"padding": "pkcs7" if cipher.endswith("cbc") else None, "device": device}
+        iv, data = noise(iv_size), long[: 1001 if options["padding"] else 40_001]
+        sealed = hazmat.encrypt(data, cipher, key[:key_size], iv=iv, **options)
+        assert hazmat.decrypt(sealed, cipher, key[:key_size], iv=iv, **options) == data
+        some = rows[:70]
+        keys, ivs = ([noise(size) for _ in some] for size in (key_size, iv_size))
+        sealed = hazmat.encrypt_rows(some, cipher, keys, iv=ivs, **options)
+        assert hazmat.decrypt_rows(sealed, cipher, keys, iv=ivs, **options) == some
+    assert lc.decrypt(lc.encrypt(long, key, device=device), key, device=device) == long
+    sealed = lc.encrypt_rows(rows, key, aad=b"column", device=device)
+    lc.decrypt_rows([*sealed, b"short"], key, aad=b"column", errors="null", text=True, device=device)
+
+
+if __name__ == "__main__":
+    workload, kib = sys.argv[1], int(sys.argv[2])
+    {"tables": tables, "everything": everything}[workload](
+        find("cuda").restricted(shared_size=kib << 10) if kib else "cuda"
+    )

@@ -1,0 +1,72 @@
+"""Every kernel of the package, and the variants in which the calls can ask for it."""
+
+import gc
+import importlib
+import inspect
+import pkgutil
+from functools import cache
+from itertools import product
+
+import lanecrypt
+from lanecrypt._primitives import md5, sha1, sha2
+from lanecrypt._runtime import Kernel
+
+_CHAINS = sha2.SHA256, md5.MD5, sha1.SHA1, sha2.SHA224, sha2.SHA384, sha2.SHA512
+_AES_SIZES, _DES_SIZES, _BOTH = (16, 24, 32), (8, 16, 24), (False, True)
+_KEYS = [*product(["aes"], _AES_SIZES), *product(["des"], _DES_SIZES)]
+
+_VARIANTS = {
+    "chain": product(_CHAINS),
+    "hash_rows": (
+        (*each, *shape) for each in product(_CHAINS, _BOTH) for shape in ((128, None), (128, 55), (512, None))
+    ),
+    "parsha_leaves": product((0, 128, 256)),
+    "gather": product((1, 2, 4, 8, 16), (1, 2, 3)),
+    "cipher_blocks": [
+        *product(["aes"], _AES_SIZES, ["ctr"], [False], [False]),
+        *((*key, *rest, False) for key in _KEYS for rest in (("ecb", False), ("ecb", True), ("cbc", True))),
+        *product(["des"], [8], ["ecb"], _BOTH, [True]),
+    ],
+    "cipher_rows": [
+        *((*key, *rest) for key in _KEYS for rest in product(("ecb", "cbc"), ("encrypt", "decrypt", "measure"), _BOTH)),
+        *product(["aes"], _AES_SIZES, ["ctr"], ["encrypt"], _BOTH),
+    ],
+    "prepare_aes": product(_AES_SIZES, ("encrypt", "decrypt", "gcm")),
+    "gcm_chunks": product(_AES_SIZES, _BOTH, (True, False)),
+    "gcm_tags": product(_AES_SIZES, ("write", "verify", "sum")),
+    "gcm_finish": product(_AES_SIZES),
+    "gcm_rows": product(_AES_SIZES, _BOTH, _BOTH),
+}
+VARIANTS = {name: list(each) for name, each in _VARIANTS.items()}
+"""A kernel that has no variants needs no entry."""
+
+CPU_ONLY = {"prepare_aes", "gcm_finish", "view_bounds", "write_views"}
+
+
+def kernels():
+    """The function of each kernel, by name."""
+    return {name: kernel.function for name, kernel in checked_kernels().items()}
+
+
+@cache
+def checked_kernels():
+    """Each Kernel that importing every module makes, by name."""
+    for module in pkgutil.walk_packages(lanecrypt.__path__, "lanecrypt."):
+        if module.name != "lanecrypt.__main__":
+            try:
+                importlib.import_module(module.name)
+            except ImportError:  # It needs an extra that is not installed, so its kernels cannot run either.
+                continue
+    ours = [each for each in gc.get_objects() if type(each) is Kernel and "lanecrypt." in each.function.__module__]
+    by_name = {each.function.__name__: each for each in sorted(ours, key=lambda each: each.function.__name__)}
+    assert len(by_name) == len(ours), "two kernels have one name"
+    return by_name
+
+
+def variants_of(name, gpu=True):
+    """The parameters before the slash, after the target, make a variant. Only a GPU specialises for a width."""
+    parameters = inspect.signature(kernels()[name]).parameters.values()
+    length = sum(each.kind is each.POSITIONAL_ONLY for each in parameters) - 1
+    listed = VARIANTS.get(name, [()])
+    assert all(len(variant) == length for variant in listed), f"list the variants of {name} in variants.py"
+    return [variant for variant in listed if gpu or name != "hash_rows" or variant[-2:] == (128, None)]
