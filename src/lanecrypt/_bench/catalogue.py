@@ -16,7 +16,11 @@ GROUPS = {
     "encrypt decrypt des-ede3-ecb des-ede3-cbc/decrypt des-ecb/keys",
     "hashes": "blake3 parsha256 sha1/55 sha256/55 sha256/4096 sha512/4096 sha256/strings sha256/log-uniform",
     "columns": "sha256/column hmac-sha256/column encrypt_rows decrypt_rows",
-    "tensors": "fingerprint fingerprint/small load_tensors",
+    "tensors": "fingerprint fingerprint/small fingerprint/transposed* load_tensors save_tensors",
+    "latency": "aes-128-ctr sha256/55 encrypt decrypt blake3 sha256 fingerprint/one",
+    "bus": "encrypt/to-host decrypt/from-host",
+    "wide-rows": "*crypt_rows/*iB *crypt_rows/*iB-uneven",
+    "files": "encrypt/file decrypt/file load_tensors save_tensors",
     "serial": "sha1 sha256 aes-128-cbc des-ede3-cbc",
 }
 
@@ -26,7 +30,7 @@ def chosen(names: Iterable[str]) -> list[Case]:
     found: dict[str, Case] = {}
     for name in names:
         for pattern in GROUPS.get(name.lower(), name.lower().replace("sha-", "sha")).split():
-            matches = {each: case for each, case in CASES.items() if fnmatchcase(each, pattern)}
+            matches = {each: case for each, case in CASES.items() if fnmatchcase(each.lower(), pattern.lower())}
             if not matches:
                 raise ValueError(f"there is no case {name!r}; `lanecrypt bench --list` shows them all")
             found |= matches

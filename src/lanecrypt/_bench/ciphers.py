@@ -14,6 +14,7 @@ from lanecrypt import hazmat
 from .._algorithms import openssl
 from .._algorithms.registry import CIPHERS, Cipher
 from .job import KEY, MIB, Case, Job, Peer, Setting, samples
+from .plain import copies
 from .rows import table
 from .stock import read
 
@@ -75,7 +76,7 @@ def _message(cipher: Cipher, decrypt: bool, setting: Setting) -> Job:
     call = partial(hazmat.decrypt if decrypt else hazmat.encrypt, data, out=out, **options)
     part = on_host[: (256 if cipher.family == "aes" else 2) * MIB].data
     peers = [partial(peer, cipher, decrypt, part) for peer in (_cryptography, _pycryptodome)]
-    return Job(call, is_right, "cryptography", size, peers=peers)
+    return Job(call, is_right, "cryptography", size, peers=[*copies(setting, size), *peers])
 
 
 def _cryptography(cipher: Cipher, decrypt: bool, data: memoryview) -> Peer:

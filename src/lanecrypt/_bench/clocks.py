@@ -34,6 +34,14 @@ class Timing:
     result: Any
 
 
+@dataclass(frozen=True)
+class Lap:
+    """What a call returns if only a part of it counts, which it has timed itself."""
+
+    seconds: float
+    result: Any
+
+
 def timed(call: Callable[[], Any], wait: Callable[[], None], budget: float) -> Timing:
     """After one run to warm up, repeat a call until `budget` seconds are spent."""
     times: list[float] = []
@@ -44,8 +52,11 @@ def timed(call: Callable[[], Any], wait: Callable[[], None], budget: float) -> T
         start = perf_counter()
         result = call()
         wait()
-        times.append(perf_counter() - start)
-        spent += times[-1] if len(times) > 1 else 0
+        seconds = perf_counter() - start
+        spent += seconds if times else 0
+        if isinstance(result, Lap):
+            seconds, result = result.seconds, result.result
+        times.append(seconds)
     return Timing(median(times[1:]), len(times) - 1, times[0], result)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import hmac
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -14,8 +15,8 @@ import lanecrypt as lc
 from .._algorithms.registry import HASHES
 from .._runtime.threads import thread_count
 from .job import KEY, MIB, Case, Job, Peer, Setting, samples
-from .rows import SHAPES, Table, ragged_offsets, table
-from .stock import read
+from .plain import copies
+from .rows import SHAPES, Table, ragged_offsets, row_of, table
 
 _POLARS_HASH = {
     "md5": ("nchash", "md5"),
@@ -33,6 +34,7 @@ def cases() -> Iterator[Case]:
             yield Case(f"{name}/{shape}", about, partial(_rows, name, shape))
         about = "a Polars or Arrow column of 10 to 40 characters a row, to hex"
         yield Case(f"{name}/column", about, partial(_column, name), largest=256 * MIB, host_only=True)
+    yield Case("sha256/100", "100 such rows of an Arrow array, to hex", _hundred, largest=1, host_only=True)
 
 
 class Reference:
@@ -83,7 +85,7 @@ def _message(algorithm: str, setting: Setting) -> Job:
         lambda result: bool(result == stock.once((algorithm, size), partial(reference.digest, on_host))),
         reference.name,
         size,
-        peers=[peer],
+        peers=[*copies(setting, size), peer],
     )
 
 
@@ -98,7 +100,7 @@ def _rows(algorithm: str, shape: str, setting: Setting) -> Job:
 
     def is_right(result: Any) -> bool:
         indices = samples(given.count)
-        return [read(result, i * width, width) for i in indices] == list(map(reference.digest, given.pick(indices)))
+        return [row_of(result, i) for i in indices] == list(map(reference.digest, given.pick(indices)))
 
     return Job(
         lambda: lc.digest_rows(given.rows, algorithm, key=reference.key, out=out, device=setting.device),
@@ -106,7 +108,7 @@ def _rows(algorithm: str, shape: str, setting: Setting) -> Job:
         reference.name,
         given.data.size,
         given.count,
-        [partial(_loop, reference, given)] if reference.is_outside else [],
+        copies(setting, given.data.size) + [partial(_loop, reference, given)] * reference.is_outside,
     )
 
 
@@ -119,10 +121,6 @@ def _text_column(setting: Setting) -> Table:
     text: Any = setting.home.stock.noise(int(offsets[-1])) & 63
     text += ord("0")
     column = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text))
-    if find_spec("polars"):
-        import polars
-
-        column = polars.Series("text", column)
     return Table(column, text, offsets)
 
 
@@ -142,18 +140,28 @@ def _polars_hash(algorithm: str, given: Table) -> Peer:
 
 def _column(algorithm: str, setting: Setting) -> Job:
     reference, given = Reference(algorithm), _text_column(setting)
-    peers = [partial(_polars_hash, algorithm, given)] if algorithm in _POLARS_HASH else []
+    if find_spec("polars"):
+        import polars
+
+        given = replace(given, rows=polars.Series("text", given.rows))
+    peers = [partial(_polars_hash, algorithm, given)] * (algorithm in _POLARS_HASH)
+    return _to_hex(algorithm, setting, given, *peers, *[partial(_loop, reference, given)] * reference.is_outside)
+
+
+def _hundred(setting: Setting) -> Job:
+    many = _text_column(replace(setting, size=100 * 40))
+    column, size = many.rows[:100].cast("string"), int(many.offsets[100])
+    loop = Peer("hashlib loop", lambda: [hashlib.sha256(x.encode()).hexdigest() for x in column.to_pylist()], size, 100)
+    return _to_hex("sha256", setting, Table(column, many.data[:size], many.offsets[:101]), lambda: loop)
+
+
+def _to_hex(algorithm: str, setting: Setting, given: Table, *peers: Callable[[], Peer]) -> Job:
+    reference = Reference(algorithm)
 
     def is_right(result: Any) -> bool:
         indices = samples(given.count)
         expected = [reference.digest(message).hex() for message in given.pick(indices)]
         return len(result) == given.count and [str(result[i]) for i in indices] == expected
 
-    return Job(
-        lambda: lc.digest_rows(given.rows, algorithm, key=reference.key, hex=True, device=setting.device),
-        is_right,
-        reference.name,
-        given.data.size,
-        given.count,
-        peers + [partial(_loop, reference, given)] * reference.is_outside,
-    )
+    call = partial(lc.digest_rows, given.rows, algorithm, key=reference.key, hex=True, device=setting.device)
+    return Job(call, is_right, reference.name, given.data.size, given.count, peers)

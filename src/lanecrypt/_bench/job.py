@@ -6,6 +6,8 @@ import random
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from .._runtime import Device
@@ -15,7 +17,6 @@ MIB = 1 << 20
 KEY = bytes(range(100, 132))
 LOOP_ROWS = 20_000
 """The most rows that a peer takes one by one in Python."""
-_SAMPLES = 64
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,21 @@ class Setting:
     cleanup: ExitStack
     """It is closed when the measurement is over."""
 
+    def folder(self) -> Path:
+        return Path(self.cleanup.enter_context(TemporaryDirectory(prefix="lanecrypt-bench-")))
+
 
 @dataclass(frozen=True)
 class Peer:
-    """Another library's call for the same work, perhaps on less of it."""
+    """Another library's call for the same work, perhaps on less of it, or simpler work that sets a limit."""
 
     name: str
     call: Callable[[], object]
     size: int
     rows: int | None = None
     threads: int = 1
+    waits: bool = False
+    """Whether it is timed as our call is, with the wait for the device that has the data."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class Job:
     size: int
     rows: int | None = None
     peers: Sequence[Callable[[], Peer]] = ()
-    """Each raises ImportError if its library is not installed."""
+    """Each raises ImportError if its library is not installed. Of those with one name, the fastest counts."""
     in_this_process: bool = True
 
 
@@ -61,12 +67,10 @@ class Case:
     largest_on_gpu: int | None = None
     """A cap on a named GPU, where one thread has to do all the work."""
     host_only: bool = False
-    peers_follow_data: bool = False
-    """Whether its peers use resident data too. All others work on the host, wherever our data is."""
 
 
-def samples(count: int) -> list[int]:
+def samples(count: int, most: int = 64) -> list[int]:
     """Numbers below `count`: the first, the last, and one at random from each of many equal stretches."""
-    stretches = min(count, _SAMPLES)
+    stretches = min(count, most)
     spread = [random.randrange(count * i // stretches, count * (i + 1) // stretches) for i in range(stretches)]
     return sorted({0, count - 1, *spread})

@@ -15,11 +15,12 @@ import lanecrypt as lc
 from .._runtime import CPU, Device
 from .._runtime.threads import thread_count
 from .limits import Limits
-from .run import Rate, Result
+from .run import PeerResult, Rate, Result
 
 _NOTES = (
     "rate: the public call, warm, median, with the wait for the device. Every result was verified.",
     "kernel, transfer, allocation: from another run that waits after each step, so they need not add up to the call.",
+    "ratio: our rate over the peer's, so at 0.25 the same work takes us four times as long.",
 )
 
 
@@ -67,21 +68,26 @@ def _limits_table(limits: dict[Device, Limits | None]) -> Table:
 
 
 def _results_table(results: list[Result]) -> Table:
-    figures = ["size", "rate", "rows", "call", "kernel", "transfer", "allocation", "kernel rate"]
-    table = _table(["case", "device", "data"], figures, "peers")
+    figures = ["size", "rate", "rows", "call", "kernel", "transfer", "allocation", "kernel rate", "ratio"]
+    table = _table(["case", "device", "data"], figures, "peer")
     for each in results:
         call, parts = each.call, each.parts
         device = each.device + (f": {parts.ran_on}" if parts and each.device == "auto" else "")
         labels = each.case, device + "*" * bool(parts and parts.delegated), each.data
         if not call:
-            table.add_row(*labels, "", "FAILED" if each.error else "skipped", *[""] * 6, each.error or each.skipped)
+            table.add_row(*labels, "", "FAILED" if each.error else "skipped", *[""] * 7, each.error or each.skipped)
             continue
         times = call.seconds, *((parts.kernel, parts.transfer, parts.allocation) if parts else (0, 0, 0))
-        peers = [f"{peer.name} ({_threads(peer.threads)}) {_main_rate(peer.rate)}" for peer in each.peers]
+        peers = "\n".join(_figure(peer.ratio) for peer in each.peers), "\n".join(map(_peer, each.peers))
         rates = _scaled(call.bytes_per_second, "B/s"), _scaled(call.rows_per_second, "/s")
         kernels = _main_rate(each.kernels) if each.kernels else "-"
-        table.add_row(*labels, _size(call.size), *rates, *map(_duration, times), kernels, "\n".join(peers))
+        table.add_row(*labels, _size(call.size), *rates, *map(_duration, times), kernels, *peers)
     return table
+
+
+def _peer(peer: PeerResult) -> str:
+    threads = f" ({_threads(peer.threads)})" * (peer.threads > 1)
+    return f"{peer.name}{threads}: {_main_rate(peer.rate)}, {_duration(peer.rate.seconds)}"
 
 
 def _threads(count: int) -> str:

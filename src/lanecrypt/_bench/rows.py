@@ -59,6 +59,9 @@ def ragged_offsets(setting: Setting, shape: str) -> NDArray[np.int64]:
         generator = np.random.default_rng(0)
         if shape == "strings":
             sizes: NDArray[Any] = generator.integers(10, 41, setting.size // 25 + 1, np.uint8)
+        elif shape.endswith("-uneven"):
+            half = int(shape.removesuffix("-uneven")) // 2
+            sizes = generator.integers(half, 3 * half + 1, setting.size // half + 1)
         else:
             sizes = np.exp2(16 * generator.random(setting.size // 5000 + 1)).astype(np.int64)
         offsets = np.zeros(len(sizes) + 1, np.int64)
@@ -68,6 +71,9 @@ def ragged_offsets(setting: Setting, shape: str) -> NDArray[np.int64]:
     return setting.home.stock.once((shape, setting.size), make)
 
 
-def row_of(ragged: lc.Ragged, index: int) -> bytes:
-    start, stop = np.frombuffer(read(ragged.offsets, 8 * index, 16), np.int64).tolist()
-    return read(ragged.data, start, stop - start)
+def row_of(rows: Any, index: int) -> bytes:
+    """From a Ragged or a 2-D array of bytes."""
+    if not isinstance(rows, lc.Ragged):
+        return read(rows, index * rows.shape[1], rows.shape[1])
+    start, stop = np.frombuffer(read(rows.offsets, 8 * index, 16), np.int64).tolist()
+    return read(rows.data, start, stop - start)

@@ -34,6 +34,8 @@ class PeerResult:
     name: str
     threads: int
     rate: Rate
+    ratio: float
+    """Our rate over this one."""
 
 
 @dataclass
@@ -97,10 +99,8 @@ class Bench:
             with ExitStack() as cleanup:
                 job = trial.case.prepare(Setting(trial.size, home, trial.device, cleanup))
                 self._time(job, home, result)
-                if self._with_peers and not result.error:
-                    holder = home.device if trial.case.peers_follow_data else CPU
-                    key = "peers", trial.case.name, trial.size, holder
-                    result.peers = self._stock.once(key, lambda: self._peers(job, holder))
+                if self._with_peers and result.call:
+                    result.peers = self._peers(job, home, result.call)
         except ImportError as error:
             result.skipped = explain(error)
         except Exception as error:
@@ -120,11 +120,14 @@ class Bench:
             parts = result.parts = parts_of(job.call, 5 if result.runs >= 10 else 1)
             result.kernels = None if parts.delegated else Rate(job.size, job.rows, parts.kernel)
 
-    def _peers(self, job: Job, holder: Device) -> list[PeerResult]:
-        results = []
+    def _peers(self, job: Job, home: Home, ours: Rate) -> list[PeerResult]:
+        best: dict[str, PeerResult] = {}
         for make in job.peers:
-            with suppress(ImportError), holder.queue() as queue:
+            with suppress(ImportError):
                 peer = make()
-                seconds = timed(peer.call, queue.wait, self._budget).seconds
-                results.append(PeerResult(peer.name, peer.threads, Rate(peer.size, peer.rows, seconds)))
-        return results
+                with (home.device if peer.waits else CPU).queue() as queue:
+                    rate = Rate(peer.size, peer.rows, timed(peer.call, queue.wait, self._budget).seconds)
+                ratio = ours.bytes_per_second / rate.bytes_per_second
+                if peer.name not in best or ratio < best[peer.name].ratio:
+                    best[peer.name] = PeerResult(peer.name, peer.threads, rate, ratio)
+        return list(best.values())

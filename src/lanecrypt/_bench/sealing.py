@@ -1,11 +1,13 @@
-"""The cases for `encrypt`, `decrypt`, `encrypt_rows` and `decrypt_rows`."""
+"""The cases for `encrypt` and `decrypt`, and for their forms that take rows and streams."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,9 +18,13 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 import lanecrypt as lc
 
 from .._messages.cobblestone import CHUNK_SIZE, HEADER_SIZE, SALT_SIZE, SEALED_CHUNK_SIZE, sealed_size
+from .._runtime.threads import thread_count
 from .job import KEY, MIB, Case, Job, Peer, Setting, samples
+from .plain import copies, pinned_copy, reads
 from .rows import SHAPES, Table, row_of, table
 from .stock import read
+
+_WIDTHS = {"4KiB": 4 << 10, "64KiB": 64 << 10, "2MiB": 2 * MIB, "64MiB": 64 * MIB}
 
 
 def cases() -> Iterator[Case]:
@@ -27,9 +33,16 @@ def cases() -> Iterator[Case]:
         yield Case(f"{verb}/128", "Cobblestone, 128-bit key", partial(_message, KEY[:16], decrypt))
         yield Case(f"{verb}_rows", SHAPES["strings"], partial(_rows, "strings", decrypt))
         yield Case(f"{verb}_rows/log-uniform", SHAPES["log-uniform"], partial(_rows, "log-uniform", decrypt))
+        for name, width in _WIDTHS.items():
+            yield Case(f"{verb}_rows/{name}", f"a 2-D array, {name} a row", partial(_wide_rows, f"{width}", decrypt))
+            about = f"a Ragged of {name} a row, give or take half"
+            yield Case(f"{verb}_rows/{name}-uneven", about, partial(_wide_rows, f"{width}-uneven", decrypt))
+        yield Case(f"{verb}/file", "a stream, from a cached file to nowhere", partial(_file, decrypt), host_only=True)
+    yield Case("encrypt/to-host", "from a GPU into pinned memory", partial(_over_the_bus, False))
+    yield Case("decrypt/from-host", "from pinned memory onto a GPU", partial(_over_the_bus, True))
 
 
-def _chunks_are_right(key: bytes, plain: Any, sealed: Any, size: int) -> bool:
+def chunks_are_right(key: bytes, plain: Any, sealed: Any, size: int) -> bool:
     info = b"c2sp.org/chunked-encryption@v1+AEAD_AES_%d_GCM\0" % (8 * len(key)) + read(sealed, 0, SALT_SIZE)
     derived = HKDFExpand(SHA512(), len(key) + 44, info).derive(key)
     cipher, base = AESGCM(derived[: len(key)]), int.from_bytes(derived[-44:-32])
@@ -40,19 +53,51 @@ def _chunks_are_right(key: bytes, plain: Any, sealed: Any, size: int) -> bool:
     )
 
 
+def _whole(key: bytes, decrypt: bool, setting: Setting, sealed: Any) -> Job:
+    """`sealed` is the room for the ciphertext, whether that is the input or the output."""
+    home, size = setting.home, setting.size
+    call = partial(lc.encrypt, plain := home.noise(size), key, out=sealed, device=setting.device)
+    if decrypt:
+        sealed = call()
+        call = partial(lc.decrypt, sealed, key, out=home.room(size, number=1), device=setting.device)
+
+    def is_right(result: Any) -> bool:
+        return chunks_are_right(key, *((result, sealed) if decrypt else (plain, result)), size)
+
+    return Job(call, is_right, "cryptography", size)
+
+
 def _message(key: bytes, decrypt: bool, setting: Setting) -> Job:
     home, size = setting.home, setting.size
-    data = home.noise(size)
-    if decrypt:
-        data = lc.encrypt(data, key, out=home.room(sealed_size(size), number=1), device=setting.device)
-    out = home.room(size if decrypt else sealed_size(size))
-    return Job(
-        partial(lc.decrypt if decrypt else lc.encrypt, data, key, out=out, device=setting.device),
-        lambda result: _chunks_are_right(key, *((result, data) if decrypt else (data, result)), size),
-        "cryptography",
-        size,
-        peers=[partial(_cobblestone, key, decrypt, home.stock.noise(min(size, 256 * MIB)).data)],
-    )
+    peer = partial(_cobblestone, key, decrypt, home.stock.noise(min(size, 256 * MIB)).data)
+    return replace(_whole(key, decrypt, setting, home.room(sealed_size(size))), peers=[*copies(setting, size), peer])
+
+
+def _over_the_bus(decrypt: bool, setting: Setting) -> Job:
+    home, size = setting.home, setting.size
+    pinned = home.pinned(sealed_size(size))
+    ends = (home.room(size, number=1), pinned) if decrypt else (pinned, home.noise(size))
+    return replace(_whole(KEY, decrypt, setting, pinned), peers=[lambda: pinned_copy(*ends, size)])
+
+
+def _file(decrypt: bool, setting: Setting) -> Job:
+    folder, size = setting.folder(), setting.size
+    plain = setting.home.stock.noise(size)
+    given = lc.encrypt(plain, KEY, device="cpu") if decrypt else plain
+    given.tofile(folder / "source")
+
+    def call(path: Path | str = os.devnull) -> None:
+        with open(folder / "source", "rb") as source, open(path, "wb") as sink:
+            (lc.decrypt_stream if decrypt else lc.encrypt_stream)(source, sink, KEY, device=setting.device)
+
+    def is_right(_: None) -> bool:
+        call(folder / "sink")
+        made = np.fromfile(folder / "sink", np.uint8)
+        (folder / "sink").unlink()
+        opened, sealed = (made, given) if decrypt else (given, made)
+        return (opened.size, sealed.size) == (size, sealed_size(size)) and chunks_are_right(KEY, opened, sealed, size)
+
+    return Job(call, is_right, "cryptography", size, peers=reads(setting, folder / "source", keep=False))
 
 
 def _cobblestone(key: bytes, decrypt: bool, plain: memoryview) -> Peer:
@@ -74,13 +119,23 @@ def _rows(shape: str, decrypt: bool, setting: Setting) -> Job:
     rows = lc.encrypt_rows(given.rows, KEY, device=setting.device) if decrypt else given.rows
 
     def is_right(result: Any) -> bool:
-        indices = samples(given.count)
+        indices = samples(given.count, max(min(64, 64 * MIB * given.count // given.data.size), 1))
         plain, sealed = given.pick(indices), [row_of(rows if decrypt else result, i) for i in indices]
         expected = [row[:12] + cipher.encrypt(row[:12], text, None) for row, text in zip(sealed, plain, strict=True)]
         return sealed == expected and (not decrypt or [row_of(result, i) for i in indices] == plain)
 
     call = partial(lc.decrypt_rows if decrypt else lc.encrypt_rows, rows, KEY, device=setting.device)
     return Job(call, is_right, "cryptography", given.data.size, given.count, [partial(_loop, decrypt, given)])
+
+
+def _wide_rows(shape: str, decrypt: bool, setting: Setting) -> Job:
+    job = _rows(shape, decrypt, setting)
+
+    def peer() -> Peer:
+        call = _message(KEY, False, replace(setting, size=job.size)).call
+        return Peer("lc.encrypt", call, job.size, threads=1 if setting.home.resident else thread_count(), waits=True)
+
+    return replace(job, peers=[peer])
 
 
 def _loop(decrypt: bool, given: Table) -> Peer:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -112,6 +113,16 @@ class Home:
         with self.device.queue(memory) as queue:
             queue.fill(memory)
         return array
+
+    def torch(self) -> Any:
+        if self.framework != "torch":
+            raise ImportError("this case needs resident data, on a GPU that PyTorch can use")
+        return sys.modules["torch"]
+
+    def pinned(self, size: int) -> Any:
+        """Zeros on the host, which the GPU can reach directly."""
+        torch = self.torch()
+        return torch.zeros(size, dtype=torch.uint8, pin_memory=True)
 
     def _reused(self, key: Hashable, shape: Shape, make: Callable[[], Any]) -> Any:
         size = math.prod(shape)

@@ -36,7 +36,7 @@ def bench(
     shared_memory: Annotated[
         int | None, typer.Option(min=48, metavar="KIB", help="Cap a named GPU's shared memory, as on a smaller card.")
     ] = None,
-    peers: Annotated[bool, typer.Option(help="Time the other libraries that are installed.")] = True,
+    peers: Annotated[bool, typer.Option(help="Time other libraries, and plain copies, reads and writes.")] = True,
     limits: Annotated[bool, typer.Option(help="Measure what each device can do at best.")] = True,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
     list_cases: Annotated[bool, typer.Option("--list", help="Show the cases and groups, and stop.")] = False,
@@ -47,7 +47,7 @@ def bench(
 
     if list_cases:
         lines = [(name, case.about) for name, case in catalogue.CASES.items()] + [*catalogue.GROUPS.items()]
-        return print("\n".join(f"{name:28}{about}" for name, about in lines))
+        return print("\n".join(f"{name:30}{about}" for name, about in lines))
     if threads:
         os.environ.update(LANECRYPT_THREADS=str(threads), POLARS_MAX_THREADS=str(threads))
     if not {*(places := _items(data))} <= {"host", "resident", "bytes"}:
