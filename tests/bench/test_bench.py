@@ -2,13 +2,17 @@
 
 import json
 import time
+from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import lanecrypt as lc
 from lanecrypt import hazmat
-from lanecrypt._bench import catalogue, run
+from lanecrypt._bench import catalogue, plain, rows, run, startup
+from lanecrypt._bench.job import Case, Job, Peer, Setting
+from lanecrypt._bench.stock import Home, Stock, read
 from lanecrypt._cli import main
 from lanecrypt._cli.bench import parse_size
 from lanecrypt._runtime import CPU, find
@@ -28,7 +32,9 @@ def bench(capsys):
 EACH_KIND = """
     sha256 blake3 parsha256 hmac-sha256/55 sha256/strings sha256/log-uniform sha256/column aes-128-ctr aes-128-cbc
     aes-128-cbc/decrypt aes-128-gcm aes-128-gcm/decrypt des-ecb/keys encrypt decrypt/128 encrypt_rows decrypt_rows
-    fingerprint fingerprint/small load_tensors
+    fingerprint fingerprint/small load_tensors save_tensors fingerprint/one fingerprint/transposed
+    fingerprint/transposed-f32 sha256/100 encrypt/file decrypt/file encrypt_rows/4KiB decrypt_rows/64KiB
+    encrypt_rows/64KiB-uneven decrypt_rows/4KiB-uneven
 """
 
 
@@ -38,7 +44,9 @@ def test_each_kind_of_case_is_timed_beside_a_peer(bench, case):
         if result["skipped"]:
             pytest.skip(result["skipped"])
         assert result["call"]["bytes_per_second"] == result["call"]["size"] / result["call"]["seconds"]
-        assert result["verified_against"] and result["peers"]
+        assert result["verified_against"] and bool(result["peers"]) == (case != "fingerprint/one")
+        for peer in result["peers"]:
+            assert peer["ratio"] == result["call"]["bytes_per_second"] / peer["rate"]["bytes_per_second"]
         assert result["parts"]["delegated"] == (case in ("sha256", "aes-128-cbc")) == (result["kernels"] is None)
 
 
@@ -54,6 +62,64 @@ def test_a_gpu_is_timed_on_host_and_resident_data(bench, device_name):
     assert on_host["parts"]["transfer"] > 0 == resident["parts"]["transfer"]
     assert all(each["parts"]["ran_on"] == f"{device_name}:0" for each in report["results"])
     assert all(rate > 0 for rate in report["devices"][0]["limits"].values())
+    assert resident["peers"][0]["name"] == "copy_" != on_host["peers"][0]["name"]
+
+
+@pytest.mark.parametrize(
+    ("case", "limit"),
+    [
+        ("latency", "copy_"),
+        ("bus", "pinned copy"),
+        ("*crypt_rows/64KiB*", "lc.encrypt"),
+        ("fingerprint/transposed*", ".contiguous()"),
+        ("load_tensors", "plain threaded read to the GPU"),
+        ("save_tensors", "plain write"),
+    ],
+)
+def test_resident_data_is_timed_beside_its_limit_with_no_device_named(bench, cuda, case, limit):
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("PyTorch has no CUDA")
+    results = bench(case, "-d", "auto", "--data", "resident", "-s", "300KB")["results"]
+    assert {each["peers"][0]["name"] for each in results} == {limit}
+
+
+def test_the_bus_is_skipped_without_a_gpu(bench):
+    assert all("needs resident data" in each["skipped"] for each in bench("bus", "-d", "auto")["results"])
+
+
+@pytest.mark.parametrize("device_name", ["cpu", "cuda"], indirect=True)
+def test_a_plain_read_gets_the_whole_file(device_name, tmp_path):
+    home = Home(Stock(), find(device_name))
+    if home.resident and home.framework != "torch":
+        pytest.skip("PyTorch has no CUDA")
+    (tmp_path / "file").write_bytes(data := home.stock.noise(9 * MIB + 1).tobytes())
+    with ExitStack() as cleanup:
+        for make in plain.reads(Setting(len(data), home, None, cleanup), tmp_path / "file", keep=True):
+            assert read(make().call()) == data
+
+
+def test_the_fastest_peer_of_one_name_counts():
+    peers = [lambda pause=pause: Peer("nap", lambda: time.sleep(pause), 1) for pause in (0.1, 0.001, 0.1)]
+    case = Case("case", "", lambda setting: Job(int, lambda result: True, "nothing", 1, peers=peers))
+    (peer,) = run.Bench(0, True).measure(run.Trial(case, 1, CPU, CPU)).peers
+    assert peer.rate.seconds < 0.1
+
+
+def test_deleting_the_earlier_file_is_not_timed(bench, monkeypatch):
+    unlink = Path.unlink
+
+    def slowly(path, **options):
+        time.sleep(0.3 * (path.name == "saved" and path.exists()))
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", slowly)
+    (result,) = bench("save_tensors", "-d", "auto", "-s", "1KB")["results"]
+    assert max(result["call"]["seconds"], result["peers"][0]["rate"]["seconds"]) < 0.3
+
+
+def test_uneven_rows_stay_within_half_of_their_width():
+    sizes = np.diff(rows.ragged_offsets(Setting(MIB, Home(Stock(), CPU), None, ExitStack()), "4096-uneven"))
+    assert 2048 <= sizes.min() < sizes.max() <= 6144 and MIB - 6144 < sizes.sum() <= MIB and (sizes % 2).any()
 
 
 def test_short_bytes_are_marked_as_delegated(bench):
@@ -64,6 +130,22 @@ def test_short_bytes_are_marked_as_delegated(bench):
 def test_starting_a_process(bench):
     (result,) = bench("startup", "-d", "cpu", "--no-limits")["results"]
     assert result["call"]["seconds"] > 0.01 and result["parts"] is None
+
+
+def test_the_first_calls_on_tensors(bench):
+    pytest.importorskip("torch")
+    (result,) = bench("startup/tensors", "-d", "auto", "-s", "4KiB")["results"]
+    assert result["call"]["seconds"] > 0.01 and result["call"]["rows"] == 4
+
+
+@pytest.mark.parametrize(
+    ("program", "error"),
+    [("import pickle, sys; pickle.dump((1.0, {}), sys.stdout.buffer)", "differs"), ("1 / 0", "ZeroDivisionError")],
+)
+def test_a_new_process_that_goes_wrong_gets_no_figure(bench, monkeypatch, program, error):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(startup, "_TENSORS", program)
+    assert error in bench("startup/tensors", "-d", "auto", status=1)["results"][0]["error"]
 
 
 def test_serial_cases_are_capped_on_a_gpu(device_name):
@@ -84,6 +166,8 @@ def test_the_time_is_that_of_the_public_call(bench, monkeypatch):
 def spoiled(result):
     if isinstance(result, bytes):
         return bytes(len(result))
+    if isinstance(result, lc.Fingerprint):
+        return lc.Fingerprint("0" * 64, result.tensors)
     (result.data if isinstance(result, lc.Ragged) else result).reshape(-1)[-1] ^= np.uint8(1)
     return result
 
@@ -101,6 +185,10 @@ def spoiled(result):
         ("decrypt/128", lc, "decrypt"),
         ("encrypt_rows", lc, "encrypt_rows"),
         ("decrypt_rows", lc, "decrypt_rows"),
+        ("encrypt_rows/64KiB", lc, "encrypt_rows"),
+        ("decrypt_rows/2MiB-uneven", lc, "decrypt_rows"),
+        ("fingerprint/one", lc, "fingerprint"),
+        ("fingerprint/transposed", lc, "fingerprint"),
     ],
 )
 def test_a_wrong_result_gets_no_figure_and_the_rest_go_on(bench, monkeypatch, case, module, call):
@@ -109,6 +197,25 @@ def test_a_wrong_result_gets_no_figure_and_the_rest_go_on(bench, monkeypatch, ca
     other = "aes-128-ctr" if module is lc else "blake3"
     wrong, right = bench(case, other, "-d", "cpu", "-s", "1MB", "--no-peers", "--no-limits", status=1)["results"]
     assert "differs" in wrong["error"] and wrong["call"] is None and right["call"]
+
+
+@pytest.mark.parametrize(
+    ("case", "call", "spoil"),
+    [
+        ("encrypt/file", "encrypt_stream", lambda source: (source.read(1), source)[1]),
+        ("save_tensors", "save_tensors", lambda tensors: {name: -each for name, each in tensors.items()}),
+        ("sha256/100", "digest_rows", lambda column: column[::-1]),
+    ],
+)
+def test_a_result_for_other_data_gets_no_figure(bench, monkeypatch, case, call, spoil):
+    honest = getattr(lc, call)
+    monkeypatch.setattr(lc, call, lambda data, *arguments, **options: honest(spoil(data), *arguments, **options))
+    assert "differs" in bench(case, "-d", "auto", "-s", "100KB", status=1)["results"][0]["error"]
+
+
+def test_a_stream_that_writes_nothing_gets_no_figure(bench, monkeypatch):
+    monkeypatch.setattr(lc, "decrypt_stream", lambda *arguments, **options: None)
+    assert "differs" in bench("decrypt/file", "-d", "auto", "-s", "100KB", status=1)["results"][0]["error"]
 
 
 def test_the_table_marks_delegated_figures(capsys, monkeypatch):
