@@ -2,22 +2,28 @@
 
 from . import hazmat
 from ._errors import AuthenticationError, DeviceError, Error
+from ._interop.arrays.libraries import DeviceArray
 from ._interop.columns.ragged import Ragged
-from ._messages.hashing import digest, digest_rows, hasher
-from ._messages.sealing import decrypt, encrypt, generate_key
-from ._messages.streams import decrypt_stream, encrypt_stream
+from ._keys import Key, generate_key
+from ._messages.hashing import Hasher, digest, hasher
+from ._messages.sealing import decrypt, decrypt_stream, encrypt, encrypt_stream
 from ._models.fingerprints import Fingerprint, fingerprint
 from ._models.tensor_files import load_metadata, load_tensors, save_tensors
 from ._rows.ciphers import decrypt_rows, encrypt_rows
-from ._runtime import devices
+from ._rows.digests import digest_rows
+from ._runtime import DeviceInfo, devices
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AuthenticationError",
+    "DeviceArray",
     "DeviceError",
+    "DeviceInfo",
     "Error",
     "Fingerprint",
+    "Hasher",
+    "Key",
     "Ragged",
     "decrypt",
     "decrypt_rows",

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import replace
 
 import lanecrypt as lc
-from lanecrypt._algorithms import registry as algorithms
+from lanecrypt import _algorithms as algorithms
 from lanecrypt._algorithms.merkle_damgard.engine import MerkleDamgard
 from lanecrypt._primitives import sha2
 

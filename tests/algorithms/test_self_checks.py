@@ -12,27 +12,22 @@ import references
 from lanecrypt import _ir as ir
 from lanecrypt import hazmat
 from lanecrypt._algorithms.blake3 import kernels as blake3
-from lanecrypt._algorithms.blake3.engine import KNOWN_ANSWERS, KNOWN_KEY
+from lanecrypt._algorithms.blake3.answers import KNOWN_ANSWERS, KNOWN_KEY
 from lanecrypt._algorithms.block_modes import kernels as modes
 from lanecrypt._algorithms.gcm import kernels as gcm
 from lanecrypt._algorithms.gcm import row_kernels as gcm_rows
-from lanecrypt._kernels import lanes, rows
+from lanecrypt._kernels import lanes
+from lanecrypt._layouts import row_kernels as rows
 from lanecrypt._primitives.blake3 import IV
 from lanecrypt._runtime import find
 from paths import back_end
 from planted_faults import Planted
 from samples import noise
-from variants import CPU_ONLY, checked_kernels, variants_of
+from variants import CPU_ONLY, GPU_ONLY, checked_kernels, variants_of
 
 KEY = noise(16)
 _STRIDES = {"cpu": 7, "cuda": 7, "cpu-avx2": 1000, "cpu-noaes": 1000, "opencl": 1000, "cuda-48k": 1000}
 """Without --slow, each path takes every so many variants of a kernel."""
-
-
-def is_used(name, variant, gpu):
-    if gpu:
-        return name not in CPU_ONLY
-    return name not in ("gather", "table_lookups") and "sum" not in variant
 
 
 def cannot_matter(name, variant, gpu, place):
@@ -53,8 +48,8 @@ def cannot_matter(name, variant, gpu, place):
 def cases():
     for path, stride in _STRIDES.items():
         gpu = back_end(path) != "cpu"
-        for name in checked_kernels():
-            for i, variant in enumerate(each for each in variants_of(name, gpu) if is_used(name, each, gpu)):
+        for name in sorted(checked_kernels().keys() - (CPU_ONLY if gpu else GPU_ONLY)):
+            for i, variant in enumerate(variants_of(name, gpu)):
                 label = "-".join(str(getattr(part, "name", part)) for part in (path, name, *variant))
                 yield pytest.param(path, name, variant, id=label, marks=[pytest.mark.slow] * bool(i % stride))
 
@@ -86,7 +81,7 @@ def test_a_word_of_a_tag_that_is_not_compared(newcomer, ignored, monkeypatch):
 
     monkeypatch.setattr(gcm, "differs", differs)
     monkeypatch.setattr(gcm_rows, "differs", differs)
-    with pytest.raises(lc.DeviceError, match="gcm_tags gave a wrong answer"):
+    with pytest.raises(lc.DeviceError, match="gcm_chunks gave a wrong answer"):
         lc.decrypt(references.seal(b"text", KEY), KEY, device=newcomer)
     with pytest.raises(lc.DeviceError, match="gcm_rows gave a wrong answer"):
         lc.decrypt_rows([bytes(40)], KEY, device=newcomer)
@@ -114,11 +109,15 @@ FAULTS = {
         lambda device: hazmat.decrypt_rows([bytes(16)], "aes-128-ecb", KEY, padding="pkcs7", device=device),
     ),
     "a row's counter does not carry": (
-        (modes, "_increment", lambda counters: counters + ir.constant([0, 0, 0, 1 << 24]).repeat(counters.lanes // 4)),
+        (
+            modes,
+            "_advance",
+            lambda counters, count: counters + ir.constant([0, 0, 0, 1 << 24]).repeat(counters.lanes // 4),
+        ),
         lambda device: hazmat.encrypt_rows([b"a"], "aes-128-ctr", KEY, iv=KEY, device=device),
     ),
     "chunks share a nonce": (
-        (gcm.Chunks, "nonce", lambda chunks, chunk, keys: keys.load(gcm.layout.IV, 32, 4)),
+        (gcm.Chunks, "counter", lambda chunks, chunk, base: gcm.first_counter(base.load(0, 32, 3))),
         lambda device: lc.encrypt(b"a", KEY, device=device),
     ),
     **{

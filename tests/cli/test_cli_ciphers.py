@@ -13,7 +13,7 @@ import pytest
 import commands
 import lanecrypt as lc
 from commands import LANECRYPT, tool
-from lanecrypt._messages import streams
+from pieces import use_pieces_of
 
 run = commands.run
 
@@ -26,7 +26,7 @@ CIPHERS = [f"{name}-{mode}" for name in KEY_SIZES for mode in ("ecb", "cbc", "ct
 
 @pytest.fixture(autouse=True)
 def files(run, monkeypatch):
-    monkeypatch.setattr(streams, "piece_chunks", lambda device: 1)
+    use_pieces_of(monkeypatch, 1)
     Path("key").write_text(f" {KEY.hex()}\n")
     Path("data").write_bytes(DATA)
 

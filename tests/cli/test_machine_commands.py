@@ -11,7 +11,8 @@ import lanecrypt as lc
 import paths
 import references
 from lanecrypt import _runtime
-from lanecrypt._cli import known_answers, machine, main
+from lanecrypt._algorithms import CIPHERS, HASHES
+from lanecrypt._cli import main
 from variants import variants_of
 
 TOUR = Path(__file__).parents[2] / "examples" / "tour.py"
@@ -41,11 +42,12 @@ def test_devices_says_why_a_back_end_is_missing(capsys, monkeypatch):
 
 
 def test_every_algorithm_has_an_answer_that_other_code_agrees_with():
-    for each in known_answers.HASHES:
+    hashes, ciphers = ([each for one in group.values() for each in one.answers] for group in (HASHES, CIPHERS))
+    for each in hashes:
         assert references.digest(each.message, each.algorithm, each.key) == each.result
-    for each in known_answers.CIPHERS:
+    for each in ciphers:
         assert references.encrypt(each.message, each.algorithm, each.key, each.iv, each.aad) == each.result
-    covered = {each.algorithm.partition("-t16")[0] for each in known_answers.HASHES + known_answers.CIPHERS}
+    covered = {each.algorithm.partition("-t16")[0] for each in hashes + ciphers}
     assert covered == {*paths.HASHES, *paths.CIPHERS}
 
 
@@ -71,8 +73,7 @@ def test_the_whole_selftest(device_name):
 
 
 def test_selftest_reports_a_wrong_answer_and_goes_on(capsys, monkeypatch):
-    answers = [replace(each, result=bytes(16)) if each.algorithm == "md5" else each for each in machine.HASHES]
-    monkeypatch.setattr(machine, "HASHES", answers)
+    monkeypatch.setattr(HASHES["md5"], "answers", [replace(each, result=bytes(16)) for each in HASHES["md5"].answers])
     assert main(["selftest", "--device", "cpu", "md5", "sha256"]) == 1
     output, errors = capsys.readouterr()
     assert [line.split()[2] for line in output.splitlines()] == ["FAILED:", "ok"] and "1 of 2" in errors

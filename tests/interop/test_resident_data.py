@@ -7,7 +7,7 @@ import lanecrypt as lc
 import references
 from array_libraries import ON_GPU, in_libraries
 from lanecrypt import hazmat
-from lanecrypt._runtime.backends.cuda import CudaQueue
+from lanecrypt._runtime.backends.cuda_queue import CudaQueue
 from paths import CIPHERS, HASHES, on_paths
 from samples import (
     arguments,
@@ -47,19 +47,16 @@ def as_bytes(result, library=None):
 @pytest.fixture
 def crossings(monkeypatch):
     """The size of each copy between the host and a GPU."""
-    sizes, transfer, stage = [], CudaQueue.transfer, CudaQueue.stage
+    sizes, transfer, upload, download = [], CudaQueue.transfer, CudaQueue.upload, CudaQueue.download
 
     def counted_transfer(queue, target, source):
         if source.device is not target.device:
             sizes.append(source.size)
         transfer(queue, target, source)
 
-    def counted_stage(queue, size, produce):
-        sizes.append(size)
-        return stage(queue, size, produce)
-
     monkeypatch.setattr(CudaQueue, "transfer", counted_transfer)
-    monkeypatch.setattr(CudaQueue, "stage", counted_stage)
+    monkeypatch.setattr(CudaQueue, "upload", lambda queue, to, *rest: sizes.append(to.size) or upload(queue, to, *rest))
+    monkeypatch.setattr(CudaQueue, "download", lambda queue, data: sizes.append(data.size) or download(queue, data))
     return sizes
 
 

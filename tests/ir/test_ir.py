@@ -24,7 +24,8 @@ def run(device, kernel, count, data, output_size):
     with device.queue() as queue:
         sink = queue.scratch(output_size)
         queue.fill(sink)
-        queue.launch(compiled, count, 0, queue.local(of_bytes(data)), sink)
+        source = queue.local(of_bytes(data))
+        queue.launch(compiled, count, 0, (source.address, source.size, sink.address, sink.size), None)
         return queue.read(sink)
 
 

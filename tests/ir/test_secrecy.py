@@ -13,7 +13,7 @@ from lanecrypt._interop.columns import view_kernels as views
 from lanecrypt._ir import Keys, Pointer, Public
 from lanecrypt._ir.banks import Warp
 from lanecrypt._ir.secrecy import leaks
-from variants import CPU_ONLY, VARIANTS, kernels, variants_of
+from variants import CPU_ONLY, GPU_ONLY, VARIANTS, kernels, variants_of
 
 _AVX2 = frozenset({"aes", "pclmul", "vaes", "vpclmulqdq", "sha", "avx2"})
 NVIDIA = ir.Target(gpu=True, features=frozenset({"ptx"}), threads=1024, shared_size=227 << 10)
@@ -30,7 +30,7 @@ TARGETS = {
 def cases():
     """Every variant runs for one x86, one Arm and one GPU target. The other targets get a sample without --slow."""
     for name, (label, target) in product(kernels(), TARGETS.items()):
-        if not (target.gpu and name in CPU_ONLY):
+        if name not in (CPU_ONLY if target.gpu else GPU_ONLY):
             variants, stride = variants_of(name, target.gpu), 1 if label in ("avx2", "arm", "nvidia") else 13
             yield pytest.param(name, target, variants[::stride], id=f"{name}-{label}")
             if variants[::stride] != variants:
@@ -44,9 +44,9 @@ def test_no_kernel_leaks(name, target, variants):
 
 
 @pytest.mark.parametrize("kib", [48, 64, 99, 163])
-@pytest.mark.parametrize("name", ["cipher_blocks", "gcm_chunks"])
+@pytest.mark.parametrize("name", ["cipher_blocks", "gcm_chunks", "gcm_segments"])
 def test_no_layout_of_the_tables_leaks(name, kib):
-    for variant in (each for each in variants_of(name) if "des" not in each):
+    for variant in (each for each in variants_of(name) if "des" not in getattr(each[0], "name", "")):
         program = ir.trace(kernels()[name], replace(NVIDIA, shared_size=kib << 10), *variant)
         assert leaks(program) == [] and program.shared_size <= kib << 10, variant
 

@@ -11,8 +11,9 @@ import zlib
 import pytest
 
 import lanecrypt as lc
-from lanecrypt._messages import pump, streams
-from lanecrypt._messages.streams import decrypt_stream, encrypt_stream
+from lanecrypt import decrypt_stream, encrypt_stream
+from lanecrypt._runtime.backends import cpu
+from pieces import use_pieces_of
 
 CHUNK, SEALED, HEADER = 16384, 16400, 56
 KEY, DATA = bytes(range(32)), random.Random(0).randbytes(9 * CHUNK + 5)
@@ -20,7 +21,7 @@ KEY, DATA = bytes(range(32)), random.Random(0).randbytes(9 * CHUNK + 5)
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(streams, "piece_chunks", lambda device: 2)
+    use_pieces_of(monkeypatch, 2)
 
 
 def through(function, data, key=KEY, **options):
@@ -63,7 +64,8 @@ def test_a_sink_gets_only_verified_chunks(small_pieces, device_name):
     sealed = lc.encrypt(DATA, KEY)
     starts = range(HEADER, len(sealed), SEALED)
     flipped = [(i, sealed[:at] + bytes([sealed[at] ^ 1]) + sealed[at + 1 :]) for i, at in enumerate(starts)]
-    cut = [(i, sealed[: at + extra]) for i, at in enumerate(starts) for extra in (0, 15, 16)]
+    # A piece that nothing follows is judged as the end of the message, so a cut between two pieces fails the first.
+    cut = [(max(i - (not extra), 0), sealed[: at + extra]) for i, at in enumerate(starts) for extra in (0, 15, 16)]
     for good, damaged in [*flipped, *cut, (9, sealed + b"\0"), (0, sealed[:55]), (0, b"")]:
         sink = io.BytesIO()
         with pytest.raises(lc.AuthenticationError):
@@ -142,14 +144,14 @@ def test_an_idle_non_blocking_source_is_not_taken_for_the_end(buffering):
 
 @pytest.mark.parametrize("size", [100, 2 * CHUNK - 1, len(DATA)])
 def test_buffers_are_wiped(small_pieces, monkeypatch, size):
-    buffers, allocate = [], pump.new_memory
+    buffers, allocate = [], cpu.new_memory
 
     def record(size):
         buffers.append(allocate(size))
         buffers[-1].array()[:] = 0
         return buffers[-1]
 
-    monkeypatch.setattr(pump, "new_memory", record)
+    monkeypatch.setattr(cpu, "new_memory", record)
     sealed = through(encrypt_stream, DATA[:size])
     through(decrypt_stream, sealed)
     with pytest.raises(lc.AuthenticationError):

@@ -7,7 +7,8 @@ import pytest
 
 import lanecrypt as lc
 from lanecrypt._interop.arrays.tensors import describe
-from lanecrypt._runtime import base, find
+from lanecrypt._runtime import device as devices
+from lanecrypt._runtime import find
 from tensor_samples import NAMES, assert_fingerprints, awkward, contents, noise, tensor_digest, use_small_pieces
 
 
@@ -25,7 +26,7 @@ def launches(monkeypatch):
         launch = queue.launch
         queue.launch = lambda *arguments: (seen.append(queue.device.id), launch(*arguments))
 
-    monkeypatch.setattr(base, "OBSERVERS", [observe])
+    monkeypatch.setattr(devices, "OBSERVERS", [observe])
     return seen
 
 

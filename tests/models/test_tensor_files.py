@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import lanecrypt as lc
-from lanecrypt._algorithms.gcm import aead as gcm
 from lanecrypt._interop.arrays import libraries
+from lanecrypt._messages.chunked import Sealer
 from references import seal, unseal
 from tensor_samples import (
     CHUNK,
@@ -261,14 +261,14 @@ def test_other_plaintext_is_refused_and_not_shown(path):
 def test_an_interrupted_save_keeps_the_earlier_file(path, monkeypatch):
     use_small_pieces(monkeypatch)
     lc.save_tensors(LAYERS, path, KEY)
-    earlier, run = path.read_bytes(), gcm.Chunks.run
+    earlier, run = path.read_bytes(), Sealer.run
 
-    def interrupt(self, plain, sealed, first):
-        if first:
+    def interrupt(self, queue, source, sink, at, last):
+        if at:
             raise KeyboardInterrupt
-        run(self, plain, sealed, first)
+        return run(self, queue, source, sink, at, last)
 
-    monkeypatch.setattr(gcm.Chunks, "run", interrupt)
+    monkeypatch.setattr(Sealer, "run", interrupt)
     with pytest.raises(KeyboardInterrupt):
         lc.save_tensors(LAYERS, path, KEY)
     assert path.read_bytes() == earlier

@@ -15,8 +15,8 @@ import typer
 
 import lanecrypt as lc
 from commands import LANECRYPT
+from lanecrypt._algorithms import CIPHERS, HASHES
 from lanecrypt._algorithms.merkle_damgard.engine import MerkleDamgard
-from lanecrypt._algorithms.registry import CIPHERS, HASHES
 from lanecrypt._cli import app
 
 ROOT = Path(__file__).parents[2]

@@ -17,8 +17,10 @@ import references
 from array_libraries import in_libraries
 from lanecrypt import hazmat
 from lanecrypt._messages import hashing
-from lanecrypt._rows import digests as row_digests
-from lanecrypt._runtime import base, threads
+from lanecrypt._rows import driver
+from lanecrypt._runtime import device as devices
+from lanecrypt._runtime import threads
+from pieces import use_pieces_of
 from processes import python
 from samples import block_size, listed, matrix, messages_of, noise, ragged
 
@@ -93,7 +95,8 @@ def test_a_list_of_long_rows_is_not_copied_whole():
 
 @pytest.mark.parametrize("name", ["sha256", "blake3"])
 def test_a_large_strided_array_is_hashed_in_pieces(device_name, name, monkeypatch):
-    monkeypatch.setattr(hashing, "_LARGEST_COPY", 0)
+    monkeypatch.setattr(hashing, "_AT_ONCE", 0)
+    use_pieces_of(monkeypatch, 1)
     values = np.frombuffer(noise(4 * 300 * 70), ">u4").reshape(300, 70).T
     hasher = lc.hasher(name, device=device_name)
     hasher.update(values)
@@ -102,7 +105,7 @@ def test_a_large_strided_array_is_hashed_in_pieces(device_name, name, monkeypatc
 
 @pytest.mark.parametrize("name", ["sha256", "blake3"])
 def test_a_few_long_rows_among_many_are_set_aside(device_name, name, monkeypatch):
-    monkeypatch.setattr(row_digests, "_TOO_LONG_FOR_A_LANE", 1000)
+    monkeypatch.setattr(driver, "_LONG_AMONG_MANY", 1000)
     messages = [*messages_of([*range(40), 300_000, *range(40), 5000]), None]
     expected = [digest and digest.hex() for digest in references.digests(messages, name)]
     assert lc.digest_rows(messages, name, hex=True, device=device_name) == expected
@@ -196,14 +199,14 @@ def test_long_rows_do_not_pile_up_scratch_memory(device_name, monkeypatch):
 
     rows, ivs = np.zeros((12, 300_000), np.uint8), [noise(16, i) for i in range(12)]
     for observers in [], [watch]:  # A new kernel's self-check takes scratch memory of its own.
-        monkeypatch.setattr(base, "OBSERVERS", observers)
+        monkeypatch.setattr(devices, "OBSERVERS", observers)
         hazmat.encrypt_rows(rows, "aes-128-ctr", KEY, iv=ivs, device=device_name)
     assert len(held) >= 12 and max(held) < 6
 
 
 def test_a_call_lets_go_of_its_buffers_though_helpers_come_late(monkeypatch):
     waiting = []
-    monkeypatch.setattr(threads._Pool, "_offer", lambda self, job, helpers: waiting.append(job))
+    monkeypatch.setattr(threads._Pool, "offer", lambda self, job, helpers: waiting.append(job))
     monkeypatch.setattr(threads, "thread_count", lambda: 4)
     data = bytearray(4 << 20)
     hazmat.encrypt(data, "aes-128-ecb", KEY, out=data, device="cpu")

@@ -12,10 +12,12 @@ import pytest
 import lanecrypt as lc
 import references
 from lanecrypt import hazmat
-from lanecrypt._messages import cobblestone, pump
-from lanecrypt._runtime import Memory, base, find, of_array
+from lanecrypt._messages import cobblestone
+from lanecrypt._runtime import Memory, find, of_array
+from lanecrypt._runtime import queue as queues
 from lanecrypt._runtime.backends import cpu
 from lanecrypt._runtime.backends.cuda_driver import driver
+from pieces import use_pieces_of
 from samples import flipped, matrix, noise
 
 KEY, IV = noise(32, "key"), noise(16, "iv")
@@ -47,6 +49,13 @@ def damaged(data, key, **options):
         lc.decrypt(flipped(references.seal(data.tobytes(), KEY), 60), key, **options)
 
 
+def with_a_key(data, key, **options):
+    with lc.Key(key) as held:
+        lc.digest_rows(data, "hmac-sha256", key=held, **options)
+        lc.encrypt_rows(data, held, **options)
+        hazmat.encrypt(data, "aes-256-ctr", held, iv=IV, **options)
+
+
 CALLS = {
     "digest": lambda data, key, **options: lc.digest(data.T, "blake3", key=key, **options),
     "hasher": hashed_in_parts,
@@ -63,6 +72,7 @@ CALLS = {
     "streams": streamed,
     "tensor files": stored,
     "damaged": damaged,
+    "a Key": with_a_key,
 }  # fmt: skip
 
 
@@ -71,19 +81,14 @@ class Buffers:
 
     def __init__(self, device, monkeypatch):
         self.device, self.held, self.freed, self.sizes = device, [], [], {}
-        for module in base, cpu, pump:
+        for module in queues, cpu:
             monkeypatch.setattr(module, "new_memory", self._new_memory)
-        pack = base.Compiled.pack
-
-        def pack_and_hold(kernel, block, values):
-            self.held += [block] * bool(kernel.keys)
-            pack(kernel, block, values)
-
-        monkeypatch.setattr(base.Compiled, "pack", pack_and_hold)
         if device.id.startswith("opencl"):
             monkeypatch.setattr(device, "allocate", self._holding(device.allocate))
         if device.id.startswith("cuda"):
-            monkeypatch.setattr(device, "idle_rings", [])
+            monkeypatch.setattr(device, "idle_buffers", [])
+            monkeypatch.setattr(device, "idle_mailboxes", [])
+            monkeypatch.setattr(driver(), "cuMemHostAlloc", self._pinning(driver().cuMemHostAlloc))
             for allocate, free in ("cuMemAlloc", "cuMemFree"), ("cuMemAllocFromPoolAsync", "cuMemFreeAsync"):
                 monkeypatch.setattr(driver(), allocate, self._allocating(getattr(driver(), allocate)))
                 monkeypatch.setattr(driver(), free, self._freeing(getattr(driver(), free)))
@@ -105,10 +110,19 @@ class Buffers:
             status, address = allocate(size, *rest)
             self.sizes[int(address)] = size
             driver().cuMemsetD8(address, 0, size)
-            driver().cuCtxSynchronize()  # Or the zeros could land after an upload on the ring's side stream.
+            driver().cuCtxSynchronize()  # Or the zeros could land after an upload on another stream.
             return status, address
 
         return allocated
+
+    def _pinning(self, allocate):
+        def pinned(size, flags):
+            status, address = allocate(size, flags)
+            self.held.append(memory := Memory(int(address), size))
+            memory.array()[:] = 0
+            return status, address
+
+        return pinned
 
     def _freeing(self, free):
         def freed(address, *rest):
@@ -128,11 +142,9 @@ class Buffers:
         """The bytes of each."""
         gc.collect()
         with self.device.queue() as queue:
-            held = [queue.read(each) if type(each) is Memory else bytes(each) for each in self.held]
-            pinned = [queue.read(slot.host) for ring in getattr(self.device, "idle_rings", ()) for slot in ring.slots]
-            found = [*held, *pinned, *map(self._read, self.sizes), *self.freed]
-            for ring in getattr(self.device, "idle_rings", ()):
-                ring.destroy()
+            found = [*map(queue.read, self.held), *map(self._read, self.sizes), *self.freed]
+            for buffer in getattr(self.device, "idle_buffers", ()):
+                buffer.destroy()
         return found
 
 
@@ -140,7 +152,7 @@ class Buffers:
 def test_every_buffer_is_wiped(device_name, name, tmp_path, monkeypatch):
     """The larger size goes through pinned memory, and through the threads of a stream."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("lanecrypt._messages.streams.piece_chunks", lambda device: 20)
+    use_pieces_of(monkeypatch, 20)
     inputs, device = [matrix(20, 64), matrix(700, 1024)], find(device_name)
     for watched in False, True:  # The first turn builds the kernels.
         buffers = watched and Buffers(device, monkeypatch)
@@ -188,7 +200,7 @@ def failing_at(step, call):
 @pytest.mark.parametrize("name", CALLS)
 def test_no_error_keeps_a_key_alive_wherever_it_arises(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("lanecrypt._messages.streams.piece_chunks", lambda device: 1)
+    use_pieces_of(monkeypatch, 1)
     keys, derive, data = {KEY}, cobblestone.derive, matrix(300, 64)
     monkeypatch.setattr(cobblestone, "derive", lambda *given: keys.add((made := derive(*given))[0]) or made)
     CALLS[name](data, KEY)

@@ -6,13 +6,15 @@ import pytest
 import lanecrypt as lc
 import references
 from lanecrypt import hazmat
+from lanecrypt._algorithms.aes.cipher import AesCipher
 from lanecrypt._algorithms.block_modes import cipher as blocks
+from lanecrypt._algorithms.des.cipher import DesCipher
 from lanecrypt._algorithms.gcm import aead as gcm
 from lanecrypt._algorithms.merkle_damgard import engine as merkle_damgard
 from lanecrypt._interop.columns.sources import ListSource
-from lanecrypt._rows import batches, block_rows, gcm_rows
-from lanecrypt._rows import digests as row_digests
+from lanecrypt._rows import batches, driver
 from lanecrypt._runtime import PIECE
+from lanecrypt._runtime import device as devices
 from paths import on_back_ends, on_paths
 from samples import (
     arguments,
@@ -38,13 +40,13 @@ def small_batches(monkeypatch):
     """Lists go 37 rows at a time and kernels take 16, or fewer on their way to another device."""
     counts = []
 
-    def limited(queue, survey, others, outputs, most_rows=None):
-        for batch in batches.batches(queue, survey, others, outputs, most_rows=16):
-            counts.append(batch.count)
+    def limited(queue, columns, most_rows):
+        for batch in batches.batches(queue, columns, 16):
+            counts.append(batch["rows"].count)
             yield batch
 
-    for module in row_digests, block_rows, gcm_rows:
-        monkeypatch.setattr(module, "batches", limited)
+    monkeypatch.setattr(driver, "batches", limited)
+    monkeypatch.setattr(driver, "is_local", lambda queue, rows: False)
     monkeypatch.setattr(batches, "PIECE", 1000)
     monkeypatch.setattr(ListSource, "_BATCH", 37)
     yield
@@ -125,7 +127,8 @@ def test_a_hash_chain_over_many_launches(device, name, monkeypatch):
 
 @on_paths(["aes-192-cbc", "des-cbc"], paths=["cpu-own", "opencl", "cuda"])
 def test_a_cbc_chain_over_many_launches(device, name, monkeypatch):
-    monkeypatch.setattr(blocks, "_LONGEST_CHAIN", {"aes": 64, "des": 64})
+    for cipher in AesCipher, DesCipher:
+        monkeypatch.setattr(cipher, "lane_window", 64)
     message, options = noise(1001), arguments(name) | padding_for(name)
     assert hazmat.encrypt(message, name, device=device, **options) == references.encrypt(message, name, **options)
 
@@ -141,7 +144,7 @@ def test_cbc_decryption_in_place_over_many_pieces(device, name, monkeypatch):
 
 @on_back_ends(["aes-256-gcm"])
 def test_cobblestone_over_many_launches(device, name, monkeypatch):
-    monkeypatch.setattr(gcm, "_MOST_CHUNKS", 2)
+    monkeypatch.setattr(devices, "_MOST_WORK", 70_000)
     for message in messages_of([4 * 16384, 5 * 16384 + 1]):
         sealed = lc.encrypt(message, KEY, device=device)
         assert references.unseal(sealed, KEY) == lc.decrypt(sealed, KEY, device=device) == message
@@ -150,8 +153,9 @@ def test_cobblestone_over_many_launches(device, name, monkeypatch):
 
 
 @on_back_ends(["aes-256-gcm"])
-def test_gcm_with_the_longer_chunks_of_a_huge_message(device, name, monkeypatch):
-    monkeypatch.setattr(gcm, "_MOST_SUMS", 2)
+def test_gcm_in_many_parts_and_launches(device, name, monkeypatch):
+    monkeypatch.setattr(gcm, "_PART", 700)
+    monkeypatch.setattr(devices, "_MOST_WORK", 70_000)
     for message in messages_of([32_768, 100_001, 700_001]):
         sealed = references.encrypt(message, name, **arguments(name))
         assert hazmat.encrypt(message, name, device=device, **arguments(name)) == sealed

@@ -31,8 +31,8 @@ def test_the_kernels_use_the_crypto_instructions(device):
     def source(*kernel):
         return device.print(trace(kernel[0], device.target, *kernel[1:]))[0]
 
-    assert "aarch64.crypto.aese" in source(gcm.gcm_chunks, 16, False, True)
-    assert "aarch64.neon.pmull64" in source(gcm.gcm_chunks, 16, False, True)
+    assert "aarch64.crypto.aese" in source(gcm.gcm_chunks, 16)
+    assert "aarch64.neon.pmull64" in source(gcm.gcm_chunks, 16)
     assert "aarch64.crypto.sha256h2" in source(merkle_damgard.chain, SHA256)
 
 

@@ -9,7 +9,7 @@ import pytest
 import lanecrypt as lc
 import references
 from lanecrypt import _runtime, hazmat
-from lanecrypt._runtime import base
+from lanecrypt._runtime import device as devices
 from samples import arguments, noise
 
 KEY = noise(16)
@@ -30,7 +30,7 @@ CALLS = {
 def used(monkeypatch):
     """The ids of the devices that have been given work."""
     ids = set()
-    monkeypatch.setattr(base, "OBSERVERS", [lambda queue: ids.add(queue.device.id)])
+    monkeypatch.setattr(devices, "OBSERVERS", [lambda queue: ids.add(queue.device.id)])
     return ids
 
 

@@ -13,7 +13,9 @@ import pytest
 import lanecrypt as lc
 import references
 from lanecrypt import hazmat
-from lanecrypt._runtime import base, threads
+from lanecrypt._runtime import device as devices
+from lanecrypt._runtime import threads
+from pieces import use_pieces_of
 from processes import python
 from samples import flipped, noise
 
@@ -54,31 +56,37 @@ def test_no_exception_of_a_signal_handler_leaves_a_thread_at_work(interrupt, sig
     assert finished.is_set()
 
 
-def test_a_stream_is_not_wiped_while_it_is_being_written(interrupt, tmp_path, monkeypatch):
+def test_an_interrupted_stream_leaves_a_true_start(interrupt, tmp_path, monkeypatch):
     class SlowFile(io.FileIO):
         def write(self, data):
-            if threading.current_thread() is not threading.main_thread() and not self.tell():
-                for _ in range(3):
-                    interrupt()
-                    time.sleep(0.05)
-            return super().write(data)
+            count = super().write(data)
+            interrupt()
+            time.sleep(5)
+            return count
 
     monkeypatch.setattr(threads, "thread_count", lambda: 2)
-    monkeypatch.setattr("lanecrypt._messages.streams.piece_chunks", lambda device: 2)
-    monkeypatch.setattr("lanecrypt._algorithms.gcm.aead.Chunks.intact", lambda chunks: not time.sleep(0.05))
+    use_pieces_of(monkeypatch, 2)
     plain = noise(200_000)
-    with SlowFile(tmp_path / "out", "w") as sink, pytest.raises(TimeoutError):
-        lc.decrypt_stream(io.BytesIO(references.seal(plain, KEY)), sink, KEY)
+    (tmp_path / "in").write_bytes(references.seal(plain, KEY))
+    with open(tmp_path / "in", "rb") as source, SlowFile(tmp_path / "out", "w") as sink, pytest.raises(TimeoutError):
+        lc.decrypt_stream(source, sink, KEY)
     assert (tmp_path / "out").read_bytes() == plain[: 2 * 16384]
 
 
-def test_a_damaged_stream_leaves_every_piece_before_the_damage(tmp_path, monkeypatch):
+@pytest.mark.parametrize("helpers_come", [False, True])
+def test_a_damaged_stream_leaves_every_piece_before_the_damage(helpers_come, tmp_path, monkeypatch):
     monkeypatch.setattr(threads, "thread_count", lambda: 2)
-    monkeypatch.setattr(threads._Pool, "_offer", lambda pool, job, helpers: None)
-    monkeypatch.setattr("lanecrypt._messages.streams.piece_chunks", lambda device: 2)
+    if not helpers_come:
+        monkeypatch.setattr(threads._Pool, "offer", lambda pool, job, helpers: None)
+    use_pieces_of(monkeypatch, 2)
     plain = noise(200_000)
-    with open(tmp_path / "out", "wb") as sink, pytest.raises(lc.AuthenticationError):
-        lc.decrypt_stream(io.BytesIO(flipped(references.seal(plain, KEY), 100_000)), sink, KEY)
+    (tmp_path / "in").write_bytes(flipped(references.seal(plain, KEY), 100_000))
+    with (
+        open(tmp_path / "in", "rb") as source,
+        open(tmp_path / "out", "wb") as sink,
+        pytest.raises(lc.AuthenticationError),
+    ):
+        lc.decrypt_stream(source, sink, KEY)
     assert (tmp_path / "out").read_bytes() == plain[: 6 * 16384]
 
 
@@ -127,7 +135,7 @@ def test_a_hasher_that_holds_part_of_an_update_refuses_to_go_on(name, monkeypatc
         hasher.update("text")
     earlier = hasher.copy()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(base, "OBSERVERS", [lambda queue: setattr(queue, "launch", fail)])
+        patch.setattr(devices, "OBSERVERS", [lambda queue: setattr(queue, "launch", fail)])
         hasher.update(noise(600_000))
     for use in hasher.digest, hasher.hexdigest, hasher.copy, lambda: hasher.update(b""):
         with pytest.raises(lc.Error, match="interrupted"):
@@ -250,14 +258,14 @@ def test_a_list_that_shrinks_during_a_call(shrinking, monkeypatch):
     def shrink(queue):
         del lists[shrinking][10:]
 
-    monkeypatch.setattr(base, "OBSERVERS", [shrink])
+    monkeypatch.setattr(devices, "OBSERVERS", [shrink])
     with pytest.raises(ValueError, match="there were 1000 rows"):
         hazmat.encrypt_rows(cipher="aes-128-cbc", **lists)
 
 
 def test_a_list_that_grows_during_a_call_counts_as_it_was(monkeypatch):
     rows = [b"a"] * 3
-    monkeypatch.setattr(base, "OBSERVERS", [lambda queue: rows.append(b"b")])
+    monkeypatch.setattr(devices, "OBSERVERS", [lambda queue: rows.append(b"b")])
     assert lc.digest_rows(rows, "md5") == references.digests([b"a"] * 3, "md5")
 
 

@@ -163,8 +163,8 @@ def test_a_key_in_the_cache_would_be_found(folder, device_name):
     def careless(target, /, out: ir.Pointer):
         out.store(0, out.load(0, 32, 8) ^ ir.constant(np.frombuffer(key, np.uint32).tolist()))
 
-    kernel = Kernel(careless, lambda device: bool(kernel.on(device)))
-    kernel.on(newcomer(find(device_name)))
+    kernel = Kernel(careless, lambda device: bool(kernel.build(device, ())))
+    kernel.build(newcomer(find(device_name)), ())
     assert holds(b"".join(path.read_bytes() for path in folder.iterdir()), key)
 
 
@@ -186,13 +186,13 @@ def test_the_check_decides_on_every_back_end(folder, device_name, answer):
     def check(device):
         with device.queue() as queue:
             out = queue.scratch(8)
-            queue.launch(kernel.on(device), 1, 0, 21, out)
+            kernel.launch(queue, 1, 0, value=21, out=out)
             return int.from_bytes(queue.read(out), "little") == answer
 
     kernel, base = Kernel(double, check), find(device_name)
     if answer == 43:
         with pytest.raises(lc.DeviceError, match=f"double gave a wrong answer in its self-check on {base.id}"):
-            kernel.on(newcomer(base))
+            kernel.build(newcomer(base), ())
         assert not folder.exists()
     else:
         first, second = newcomer(base), newcomer(base)

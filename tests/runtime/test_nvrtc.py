@@ -5,12 +5,13 @@ import pytest
 import lanecrypt as lc
 import random_programs
 from lanecrypt import _ir as ir
+from lanecrypt._algorithms.des.cipher import DES
 from lanecrypt._ir.c import CUDA, print_c
 from lanecrypt._runtime.backends.cuda_compiler import compile_cubin, compiler_version
 from variants import CPU_ONLY, kernels, variants_of
 
 SHARED_KIB = {"sm_75": 64, "sm_90": 227, "sm_120": 99}
-_DES = "des", 8, "ecb", False, False
+_DES = DES[0], "ecb", False, False
 
 
 @pytest.fixture(params=SHARED_KIB)

@@ -15,7 +15,7 @@ from array_libraries import in_libraries
 from lanecrypt import _runtime, hazmat
 from lanecrypt._algorithms.gcm import kernels as gcm
 from lanecrypt._ir import trace
-from lanecrypt._runtime import cpu_quota, placement, threads
+from lanecrypt._runtime import environment, placement, threads
 from lanecrypt._runtime.backends import cpu, cuda_compiler
 from lanecrypt._runtime.backends.cuda import CudaDevice
 from processes import python
@@ -74,7 +74,7 @@ def test_arms_instructions_are_used_where_llvm_says_little(triple, reported, ins
     monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: reported)
     monkeypatch.setattr(cpu, "_host_features", cpu._host_features.__wrapped__.__wrapped__)
     device = cpu.CpuDevice()
-    source, compiler = device.print(trace(gcm.gcm_chunks, device.target, 16, False, True))
+    source, compiler = device.print(trace(gcm.gcm_chunks, device.target, 16))
     assert "+neon" in compiler
     assert ("crypto.aese" in source, "pmull64" in source, "+aes" in compiler) == (instructions,) * 3
 
@@ -121,7 +121,7 @@ def test_host_data_goes_to_a_gpu_only_if_that_can_compile(cuda, absent, used, tm
     with lc._runtime.find("cuda").queue():
         pass
     chosen = []
-    lc._runtime.base.OBSERVERS.append(lambda queue: chosen.append(queue.device.id))
+    lc._runtime.device.OBSERVERS.append(lambda queue: chosen.append(queue.device.id))
     rows = np.zeros((2_000_000, 32), np.uint8)
     assert lc.digest_rows(rows, "sha512")[-1].tobytes() == hashlib.sha512(rows[-1]).digest()
     print(chosen[0])
@@ -176,9 +176,9 @@ def test_threads_keep_within_a_containers_quota(membership, files, count, tmp_pa
     for name, text in (files | ({"cgroup": f"4:memory:/other\n{membership}"} if membership else {})).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(cpu_quota, "_MEMBERSHIP", tmp_path / "cgroup")
-    monkeypatch.setattr(cpu_quota, "_GROUPS", tmp_path)
-    monkeypatch.setattr(cpu_quota, "_quota", cpu_quota._quota.__wrapped__)
+    monkeypatch.setattr(environment, "_MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(environment, "_GROUPS", tmp_path)
+    monkeypatch.setattr(environment, "_quota", environment._quota.__wrapped__)
     monkeypatch.setattr("os.sched_getaffinity", lambda process: range(64), raising=False)
     monkeypatch.delenv("LANECRYPT_THREADS", raising=False)
     assert threads.thread_count() == count

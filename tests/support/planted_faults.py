@@ -13,7 +13,7 @@ from lanecrypt import _ir as ir
 from lanecrypt._ir import control
 from lanecrypt._ir.program import TRACING, walk
 from lanecrypt._ir.secrecy import secrets
-from lanecrypt._runtime import base
+from lanecrypt._runtime import device as devices
 
 _KERNEL_SOURCE = re.compile(r"lanecrypt\.(?!_ir)")
 _GARBAGE = 0x5A3C_96E1_7B48_D2F5
@@ -54,12 +54,16 @@ class Planted:
     def passes(self, place=None):
         """Whether the kernel's check passes with the fault at that place, or with none."""
         self._fault = 0 if place is None else 1 + self.places.index(place)
-        with mock.patch.object(base, "OBSERVERS", [self._add_switch]):
+        with mock.patch.object(devices, "OBSERVERS", [self._add_switch]):
             return self.kernel.check(self.device, *self.variant)
 
     def _add_switch(self, queue):
         launch = queue.launch
-        queue.launch = lambda kernel, *rest: launch(kernel, *rest, *[self._fault] * (kernel is self._compiled))
+
+        def with_switch(kernel, amount, work, values, owners):
+            launch(kernel, amount, work, values + (self._fault,) * (kernel is self._compiled), owners)
+
+        queue.launch = with_switch
 
     def _plant(self):
         program, token = self._program, TRACING.set(self._program)
@@ -77,7 +81,7 @@ class Planted:
         self._program.scope = outer
 
     def _is_safe_to_spoil(self, node):
-        if node.op == "store":
+        if node.op in ("store", "store_xor"):
             return node.args[0].op == "pointer" or node.args[0].detail[1] != "public"
         return node.op == "set" and node.args[0].number in self._secret
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from blake3 import blake3
 
-from lanecrypt._messages import spans
+from pieces import use_pieces_of
 
 KEY = bytes(range(32))
 CHUNK, SEALED_CHUNK, PREAMBLE = 16384, 16400, 56
@@ -54,7 +54,7 @@ def awkward():
 
 def use_small_pieces(monkeypatch):
     """Three chunks, so that small tensors cross the edges of pieces."""
-    monkeypatch.setattr(spans, "PIECE_CHUNKS", 3)
+    use_pieces_of(monkeypatch, 3)
 
 
 def contents(array):

@@ -8,39 +8,44 @@ from functools import cache
 from itertools import product
 
 import lanecrypt
+from lanecrypt._algorithms.aes.cipher import AES
+from lanecrypt._algorithms.des.cipher import DES
 from lanecrypt._primitives import md5, sha1, sha2
 from lanecrypt._runtime import Kernel
 
 _CHAINS = sha2.SHA256, md5.MD5, sha1.SHA1, sha2.SHA224, sha2.SHA384, sha2.SHA512
-_AES_SIZES, _DES_SIZES, _BOTH = (16, 24, 32), (8, 16, 24), (False, True)
-_KEYS = [*product(["aes"], _AES_SIZES), *product(["des"], _DES_SIZES)]
+_AES_SIZES, _BOTH = (16, 24, 32), (False, True)
+_SHAPES = (128, None, False), (128, 55, False), (512, None, False), (128, None, True), (512, None, True)
+_KEYINGS = (False, True), (False, False), (True, False)
+"""Whether rows have their own keys, and whether long ones are summed."""
 
 _VARIANTS = {
     "chain": product(_CHAINS),
-    "hash_rows": (
-        (*each, *shape) for each in product(_CHAINS, _BOTH) for shape in ((128, None), (128, 55), (512, None))
-    ),
+    "hash_rows": ((*each, *shape) for each in product(_CHAINS, _BOTH) for shape in _SHAPES),
     "parsha_leaves": product((0, 128, 256)),
-    "gather": product((1, 2, 4, 8, 16), (1, 2, 3)),
+    "gather": product((1, 2, 4, 8, 16)),
+    "transpose": product((1, 2, 4, 8, 16)),
     "cipher_blocks": [
-        *product(["aes"], _AES_SIZES, ["ctr"], [False], [False]),
-        *((*key, *rest, False) for key in _KEYS for rest in (("ecb", False), ("ecb", True), ("cbc", True))),
-        *product(["des"], [8], ["ecb"], _BOTH, [True]),
+        *product(AES, ["ctr"], [False], [False]),
+        *((block, *rest, False) for block in AES + DES for rest in (("ecb", False), ("ecb", True), ("cbc", True))),
+        *product(DES[:1], ["ecb"], _BOTH, [True]),
     ],
     "cipher_rows": [
-        *((*key, *rest) for key in _KEYS for rest in product(("ecb", "cbc"), ("encrypt", "decrypt", "measure"), _BOTH)),
-        *product(["aes"], _AES_SIZES, ["ctr"], ["encrypt"], _BOTH),
+        *product(AES + DES, ("ecb", "cbc"), ("encrypt", "decrypt", "measure"), _BOTH),
+        *product(AES, ["ctr"], ["encrypt"], _BOTH),
     ],
-    "prepare_aes": product(_AES_SIZES, ("encrypt", "decrypt", "gcm")),
-    "gcm_chunks": product(_AES_SIZES, _BOTH, (True, False)),
-    "gcm_tags": product(_AES_SIZES, ("write", "verify", "sum")),
-    "gcm_finish": product(_AES_SIZES),
-    "gcm_rows": product(_AES_SIZES, _BOTH, _BOTH),
+    "aes_schedule": product(_AES_SIZES, _BOTH),
+    "gcm_schedule": product(_AES_SIZES),
+    "gcm_chunks": product(_AES_SIZES),
+    "gcm_segments": product(_AES_SIZES, (True, False)),
+    "gcm_tag": product(_AES_SIZES),
+    "gcm_rows": ((*each, *keys) for each in product(_AES_SIZES, _BOTH) for keys in _KEYINGS),
 }
 VARIANTS = {name: list(each) for name, each in _VARIANTS.items()}
 """A kernel that has no variants needs no entry."""
 
-CPU_ONLY = {"prepare_aes", "gcm_finish", "view_bounds", "write_views"}
+CPU_ONLY = {"aes_schedule", "gcm_schedule", "gcm_counter", "gcm_tag", "view_bounds", "write_views"}
+GPU_ONLY = {"gather", "transpose", "table_lookups"}
 
 
 def kernels():
@@ -64,9 +69,9 @@ def checked_kernels():
 
 
 def variants_of(name, gpu=True):
-    """The parameters before the slash, after the target, make a variant. Only a GPU specialises for a width."""
+    """The parameters before the slash, after the target, make a variant. Only a GPU needs the other shapes."""
     parameters = inspect.signature(kernels()[name]).parameters.values()
     length = sum(each.kind is each.POSITIONAL_ONLY for each in parameters) - 1
     listed = VARIANTS.get(name, [()])
     assert all(len(variant) == length for variant in listed), f"list the variants of {name} in variants.py"
-    return [variant for variant in listed if gpu or name != "hash_rows" or variant[-2:] == (128, None)]
+    return [variant for variant in listed if gpu or name != "hash_rows" or variant[2:] == _SHAPES[0]]

@@ -17,7 +17,7 @@ from table_support import HMAC_KEY, HMAC_KEYED, KEY, KEYED, hashed, keyed, opene
 
 pa = pytest.importorskip("pyarrow")
 
-from lanecrypt._tables import (
+from lanecrypt._tables import (  # noqa: E402
     base64_columns,
     csv_tables,
     csv_text,

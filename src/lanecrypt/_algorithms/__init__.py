@@ -1,1 +1,58 @@
-"""The hashes and ciphers: a folder for each, with its kernels, its host side and its known answers."""
+"""The hashes and ciphers by name. Each has a folder, with its kernels, its host side and its known answers."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from .aes import cipher as aes
+from .blake3 import engine as blake3
+from .cipher import Cipher
+from .des import cipher as des
+from .engine import Engine
+from .gcm import aead as gcm
+from .merkle_damgard import engine as merkle_damgard
+from .parsha import engine as parsha
+
+HASHES: dict[str, Engine] = {}
+CIPHERS: dict[str, Cipher] = {}
+
+
+def register(*algorithms: Engine | Cipher) -> None:
+    """Make each work in every call and command, and on every device."""
+    for each in algorithms:
+        if isinstance(each, Engine):
+            HASHES[each.title] = each
+        else:
+            CIPHERS[each.name] = each
+
+
+register(*merkle_damgard.ENGINES, blake3.BLAKE3, parsha.PARSHA256, *aes.CIPHERS, *gcm.CIPHERS, *des.CIPHERS)
+
+
+def _quoted(name: str) -> str:
+    """Arguments in the wrong order could put a key here."""
+    return repr(name) if len(name) < 32 and not re.search("[0-9a-fA-F]{16}", name) else "of that name"
+
+
+def hash_named(name: str) -> Engine:
+    if not isinstance(name, str):
+        raise TypeError(f'algorithm must be a name such as "sha256", not {type(name).__name__}')
+    return HASHES.get(name) or _parse_hash(name)
+
+
+@lru_cache(256)
+def _parse_hash(name: str) -> Engine:
+    plain = re.sub(r"sha-(?=[0-9])", "sha", name.lower())
+    for engine in HASHES.values():
+        if found := engine.named(plain):
+            return found
+    raise ValueError(f"there is no algorithm {_quoted(name)}; choose from {', '.join(HASHES)}, or parsha256-tT-ivL")
+
+
+def cipher_named(name: str) -> Cipher:
+    if not isinstance(name, str):
+        raise TypeError(f'cipher must be a name such as "aes-256-ctr", not {type(name).__name__}')
+    if cipher := CIPHERS.get(name) or CIPHERS.get(name.lower()):
+        return cipher
+    raise ValueError(f"there is no cipher {_quoted(name)}; choose from {', '.join(CIPHERS)}")

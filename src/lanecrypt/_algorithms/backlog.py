@@ -2,21 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from .._runtime import NOTHING, Memory, Queue
-
-Allocate = Callable[[Queue, int], Memory]
-
-
-def for_good(queue: Queue, size: int) -> Memory:
-    """Memory for a hasher, which outlives the call."""
-    return queue.device.keep(size)
-
-
-def for_now(queue: Queue, size: int) -> Memory:
-    """Memory for a hash that ends with the call."""
-    return queue.scratch(size)
+from .engine import Allocate
 
 
 class Backlog:

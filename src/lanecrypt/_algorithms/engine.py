@@ -1,18 +1,20 @@
-"""What a family of hashes supplies to `digest`, `digest_rows` and `hasher`."""
+"""What a hash supplies to `digest`, `digest_rows` and `hasher`."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
-from .._layouts.survey import Survey
-from .._rows.batches import Batch
 from .._runtime import Device, Memory, Queue
-from .backlog import Allocate, for_now
+from .answers import Answer
+from .batch import Batch
+
+Allocate = Callable[[Queue, int], Memory]
+"""`Queue.keep` for a hash that outlives the call, and otherwise `Queue.scratch`."""
 
 
-class Stream(ABC):
+class HashState(ABC):
     """One message in progress."""
 
     @abstractmethod
@@ -24,7 +26,7 @@ class Stream(ABC):
 
     @abstractmethod
     def finish(self, queue: Queue) -> bytes:
-        """The digest. The stream is spent afterwards."""
+        """The digest. The state is spent afterwards."""
 
 
 class Engine(ABC):
@@ -35,26 +37,35 @@ class Engine(ABC):
     """A CPU's time for a byte in lanes, where AES takes 1."""
     serial = False
     """Whether one message is one chain."""
+    spreads = False
+    """Whether `rows` shares each long row among many lanes."""
+    answers: Sequence[Answer] = ()
+
+    @property
+    def title(self) -> str:
+        """The name that it is listed under."""
+        return self.name
+
+    def named(self, name: str) -> Engine | None:
+        """This hash, or its relative with other parameters, if it has this name."""
+        return self if name == self.title else None
 
     def check_key(self, key: Memory | None) -> None:
         if key is not None:
             raise ValueError(f"{self.name} takes no key")
 
     @abstractmethod
-    def stream(self, device: Device, key: Memory | None, allocate: Allocate) -> Stream: ...
+    def start(self, device: Device, key: Memory | None, allocate: Allocate) -> HashState: ...
 
     @abstractmethod
-    def rows(self, queue: Queue, batch: Batch, survey: Survey, key: Memory | None, as_hex: bool) -> None:
-        """Write the digests of the batch's first input to its first output."""
+    def rows(self, queue: Queue, batch: Batch, key: Memory | None, as_hex: bool) -> None:
+        """Write the digests of the batch's rows, end to end."""
 
     def digest(self, queue: Queue, data: Memory, key: Memory | None) -> bytes:
-        return self.digest_pieces(queue, queue.pieces(data), key)
-
-    def digest_pieces(self, queue: Queue, pieces: Iterable[Memory], key: Memory | None) -> bytes:
-        stream = self.stream(queue.device, key, for_now)
-        for piece in pieces:
-            stream.update(queue, piece)
-        return stream.finish(queue)
+        """Of one local message."""
+        state = self.start(queue.device, key, Queue.scratch)
+        state.update(queue, data)
+        return state.finish(queue)
 
     def work(self, size: int, count: int = 1) -> int:
         return self.cost * (size + self.block_size * count)

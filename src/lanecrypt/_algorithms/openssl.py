@@ -1,4 +1,4 @@
-"""Cipher work that goes to OpenSSL: CBC encryption of one long chain, and AES without AES instructions.
+"""OpenSSL as one more implementation of a cipher, and the choice of when it does the work.
 
 The cryptography package sets up each of its parts on first use, under a lock of its own that a fork would leave held.
 So whatever loads a part here also rehearses it, which a fork waits for.
@@ -10,49 +10,137 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .._first_use import once
-from .._runtime import CPU, Device, Memory
-from .aes.cores import has_instructions
-from .registry import Cipher
+from .._errors import AuthenticationError
+from .._first_use import library, once, once_property
+from .._runtime import CPU, NOTHING, Device, Memory, Queue, of_bytes
+from .._runtime.placement import named_device
+from .cipher import Chunks, Cipher, CipherState, KeyedCipher
 
 BAD_PADDING = "the PKCS#7 padding is bad; the key, IV or cipher is wrong, or the data is damaged"
+_SHORT, _LONGEST_IV = 4096, 128
 _STEP = 1 << 24
 """Some versions of cryptography take less than 2 GiB in a call."""
 _STEP_IN_PLACE = 1 << 18
 _BLOCK = bytes(16)
 
 
-def takes_over(device: Device, cipher: Cipher, decrypt: bool) -> bool:
-    if not device.delegates:
-        return False
-    return (cipher.mode == "cbc" and not decrypt) or (cipher.family == "aes" and not has_instructions(device.target))
+def implementation(
+    cipher: Cipher, device: Device, decrypt: bool, iv_size: int = 0, short: bool = False
+) -> Cipher | OpenSsl:
+    """For one message on a CPU, OpenSSL takes a chain, a cipher whose instructions are absent, and `short` work."""
+    if not (device.delegates and cipher.openssl) or iv_size > _LONGEST_IV:
+        return cipher
+    return cipher.openssl if short or cipher.is_serial(decrypt) or not cipher.suits(device.target) else cipher
+
+
+def at_once(cipher: Cipher, data: object, out: object, device: object) -> OpenSsl | None:
+    """OpenSSL, if these are short bytes for the CPU. A launch would take longer than its whole answer."""
+    if type(data) is not bytes or len(data) > _SHORT or out is not None or not cipher.openssl:
+        return None
+    named = named_device(device)
+    return cipher.openssl if cipher.openssl.timing_safe and (named is None or named.delegates) else None
+
+
+class OpenSsl:
+    """`algorithm` makes the cryptography package's object for a key, and `mode` is that package's name for a mode."""
+
+    def __init__(self, algorithm: Callable[[Any], Any], mode: str, iv_size: int, timing_safe: bool) -> None:
+        self._algorithm, self._mode, self._iv_size, self.timing_safe = algorithm, mode, iv_size, timing_safe
+        self.authenticates = mode == "GCM"
+
+    @once_property
+    def _parts(self) -> tuple[Any, Any]:
+        from cryptography.hazmat.primitives.ciphers import Cipher, modes
+
+        mode = getattr(modes, self._mode) if self._iv_size else lambda _: getattr(modes, self._mode)()
+        rehearsal = Cipher(self._algorithm(_BLOCK), mode(_BLOCK[: self._iv_size]))
+        encryptor, decryptor = rehearsal.encryptor(), rehearsal.decryptor()
+        for context in encryptor, decryptor:
+            context.update_into(memoryview(_BLOCK), memoryview(bytearray(32)))
+        if self.authenticates:
+            _State(decryptor).verify(CPU.queue(), _BLOCK)
+        return Cipher, mode
+
+    def context(self, key: Any, iv: bytes, decrypt: bool) -> Any:
+        """One of the cryptography package's. `key` is a buffer."""
+        cipher, mode = self._parts
+        both = cipher(self._algorithm(key), mode(iv))
+        return both.decryptor() if decrypt else both.encryptor()
+
+    def keyed(self, queue: Queue, key: Memory, decrypt: bool) -> KeyedCipher:
+        return _Keyed(self, key, decrypt)
+
+    def run(self, key: Any, iv: bytes, aad: bytes | None, data: bytes, decrypt: bool, complaint: str = "") -> bytes:
+        """A whole message with its tag, or else an AuthenticationError."""
+        if not self.authenticates:
+            return bytes(self.context(key, iv, decrypt).update(data))
+        aead = _aes_gcm()(key)
+        try:
+            result: bytes = aead.decrypt(iv, data, aad) if decrypt else aead.encrypt(iv, data, aad)
+        except library("cryptography.exceptions").InvalidTag:
+            raise AuthenticationError(complaint) from None
+        return result
+
+    def encrypt(self, key: bytes, iv: bytes, message: bytes, aad: bytes | None = None) -> bytes:
+        """For known-answer checks."""
+        return self.run(key, iv, aad, message, False)
+
+
+class _Keyed(KeyedCipher):
+    def __init__(self, openssl: OpenSsl, key: Memory, decrypt: bool) -> None:
+        self.openssl, self.key, self.decrypt = openssl, key, decrypt
+
+    def start(self, queue: Queue, iv: Memory, aad: Memory, size: int) -> CipherState:
+        context = self.openssl.context(self.key.view(), queue.read(iv), self.decrypt)
+        if aad.size:
+            context.authenticate_additional_data(aad.view())
+        return _State(context)
+
+    def chunks(self, queue: Queue, base_nonce: bytes, chunks: Chunks, source: Memory, sink: Memory) -> bool:
+        plain, sealed = (sink, source) if self.decrypt else (source, sink)
+        for i in range(chunks.count):
+            text, rest = plain[i * chunks.size :][: chunks.size], sealed[i * (chunks.size + len(_BLOCK)) :]
+            body, tag = rest[: text.size], rest[text.size :][: len(_BLOCK)]
+            nonce = (int.from_bytes(base_nonce) ^ chunks.first + i).to_bytes(len(base_nonce))
+            state = self.start(queue, of_bytes(nonce), NOTHING, text.size)
+            state.update(queue, *((body, text) if self.decrypt else (text, body)))
+            if not self.decrypt:
+                queue.write(tag, state.tag(queue))
+            elif not state.verify(queue, queue.read(tag)):
+                return False
+        return True
+
+
+class _State(CipherState):
+    def __init__(self, context: Any) -> None:
+        self.context = context
+
+    def update(self, queue: Queue, source: Memory, sink: Memory) -> None:
+        """`update_into` wants separate memory, with room to spare, so the last 32 bytes or so go through `update`."""
+        body = max(source.size - 16, 0) // 16 * 16
+        spare = CPU.keep(_STEP_IN_PLACE) if body and source.overlaps(sink) else None
+        step = spare.size if spare else _STEP
+        for at in range(0, body, step):
+            given = source[at : min(at + step, body)].view()
+            if spare:
+                spare.view()[: len(given)] = given
+            self.context.update_into(spare.view()[: len(given)] if spare else given, sink[at : at + step + 16].view())
+        sink[body:].view()[:] = self.context.update(bytes(source[body:].view()))
+
+    def tag(self, queue: Queue) -> bytes:
+        self.context.finalize()
+        return bytes(self.context.tag)
+
+    def verify(self, queue: Queue, tag: bytes) -> bool:
+        try:
+            self.context.finalize_with_tag(tag)
+        except library("cryptography.exceptions").InvalidTag:
+            return False
+        return True
 
 
 @once
-def _cipher(family: str, mode: str) -> Callable[[Any, bytes], Any]:
-    from cryptography.exceptions import InvalidTag
-    from cryptography.hazmat.decrepit.ciphers.algorithms import TripleDES
-    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-
-    # Repeating a key gives single and two-key DES, which OpenSSL no longer offers by their own names.
-    families: dict[str, Any] = {"aes": algorithms.AES, "des": lambda key: TripleDES((bytes(key) * 3)[:24])}
-    chains: dict[str, Any] = {"ecb": lambda _: modes.ECB(), "cbc": modes.CBC, "ctr": modes.CTR, "gcm": modes.GCM}
-
-    def under(key: Any, iv: bytes) -> Any:
-        return Cipher(families[family](key), chains[mode](iv))
-
-    rehearsal = under(_BLOCK, _BLOCK if family == "aes" else _BLOCK[:8])
-    encryptor, decryptor = rehearsal.encryptor(), rehearsal.decryptor()
-    for context in encryptor, decryptor:
-        context.update_into(memoryview(_BLOCK), memoryview(bytearray(32)))
-    if mode == "gcm":
-        with suppress(InvalidTag):
-            decryptor.finalize_with_tag(_BLOCK)
-    return under
-
-
-@once
-def aes_gcm() -> Any:
+def _aes_gcm() -> Any:
     """The class that seals or opens a whole message in one call."""
     from cryptography.exceptions import InvalidTag
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -73,12 +161,6 @@ def _pkcs7() -> Any:
     return PKCS7
 
 
-def start(cipher: Cipher, key: Any, iv: bytes, decrypt: bool) -> Any:
-    """A context of the cryptography package. `key` is a buffer."""
-    both = _cipher(cipher.family, cipher.mode)(key, iv)
-    return both.decryptor() if decrypt else both.encryptor()
-
-
 def padding_for(size: int, block_size: int) -> bytes:
     count = block_size - size % block_size
     return bytes([count] * count)
@@ -91,25 +173,3 @@ def unpad(blocks: bytes, block_size: int) -> bytes:
         return bytes(unpadder.update(blocks) + unpadder.finalize())
     except ValueError:
         raise ValueError(BAD_PADDING) from None
-
-
-def feed(context: Any, source: Memory, sink: Memory) -> None:
-    """`update_into` wants separate memory, with room to spare, so the last 32 bytes or so go through `update`."""
-    body = max(source.size - 16, 0) // 16 * 16
-    spare = CPU.keep(_STEP_IN_PLACE) if body and source.overlaps(sink) else None
-    step = spare.size if spare else _STEP
-    for at in range(0, body, step):
-        given = source[at : min(at + step, body)].view()
-        if spare:
-            spare.view()[: len(given)] = given
-        context.update_into(spare.view()[: len(given)] if spare else given, sink[at : at + step + 16].view())
-    sink[body:].view()[:] = context.update(bytes(source[body:].view()))
-
-
-def reference(cipher: Cipher, key: bytes, iv: bytes, message: bytes, aad: bytes = b"") -> bytes:
-    """An encryption for known-answer checks."""
-    context = start(cipher, key, iv, False)
-    if cipher.mode != "gcm":
-        return bytes(context.update(message))
-    context.authenticate_additional_data(aad)
-    return bytes(context.update(message) + context.finalize() + context.tag)

@@ -11,13 +11,14 @@ from time import perf_counter
 from typing import Any
 
 from .._runtime import Queue
-from .._runtime.base import OBSERVERS
+from .._runtime.device import OBSERVERS
 
 _MOST_RUNS = 2000
 _PARTS = {
     "launch": "kernel",
     "transfer": "transfer",
-    "stage": "transfer",
+    "upload": "transfer",
+    "download": "transfer",
     "allocate": "allocation",
     "fill": "allocation",
     "free": "allocation",

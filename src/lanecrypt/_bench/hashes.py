@@ -12,7 +12,7 @@ from typing import Any
 
 import lanecrypt as lc
 
-from .._algorithms.registry import HASHES
+from .._algorithms import HASHES
 from .._runtime.threads import thread_count
 from .job import KEY, MIB, Case, Job, Peer, Setting, samples
 from .plain import copies

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -47,16 +48,17 @@ def _copying(queue: Queue, size: int) -> float:
 
 def _uploading(queue: Queue, pieces: int = 6) -> float:
     """Nothing fills the staging buffers, so only the bus is timed."""
-    timing = timed(lambda: [queue.stage(PIECE, lambda host: None) for _ in range(pieces)], queue.wait, _BUDGET)
+    room = queue.scratch(PIECE)
+    timing = timed(lambda: [queue.upload(room, lambda host: host.size) for _ in range(pieces)], queue.wait, _BUDGET)
     return pieces * PIECE / timing.seconds
 
 
 def _operations(queue: Queue, kernel: Kernel) -> float:
     """Launches grow until one is long enough to hide the cost of starting it."""
-    compiled, threads = kernel.on(queue.device), _THREADS
+    threads = _THREADS
     while True:
         out = queue.scratch(4 * threads)
-        seconds = timed(lambda: queue.launch(compiled, threads, 0, _TURNS, out), queue.wait, 0).seconds  # noqa: B023
+        seconds = timed(partial(kernel.launch, queue, threads, 0, turns=_TURNS, out=out), queue.wait, 0).seconds
         if seconds > _BUDGET / 6 or threads >= _MOST_THREADS:
             return threads * _TURNS * kernels.STEPS / seconds
         threads *= 4
@@ -65,7 +67,7 @@ def _operations(queue: Queue, kernel: Kernel) -> float:
 def _agrees(device: Device, kernel: Kernel, expected: Callable[[int], Value], count: int = 40) -> bool:
     with device.queue() as queue:
         out = queue.scratch(4 * count)
-        queue.launch(kernel.on(device), count, 0, 2, out)
+        kernel.launch(queue, count, 0, turns=2, out=out)
         return bool(np.frombuffer(queue.read(out), np.uint32).tolist() == [expected(i) % 2**32 for i in range(count)])
 
 

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 
 import lanecrypt as lc
 
-from .._messages.cobblestone import CHUNK_SIZE, HEADER_SIZE, SALT_SIZE, SEALED_CHUNK_SIZE, sealed_size
+from .._messages.cobblestone import FRAMING, HEADER_SIZE, SALT_SIZE
 from .._runtime.threads import thread_count
 from .job import KEY, MIB, Case, Job, Peer, Setting, samples
 from .plain import copies, pinned_copy, reads
@@ -25,6 +25,8 @@ from .rows import SHAPES, Table, row_of, table
 from .stock import read
 
 _WIDTHS = {"4KiB": 4 << 10, "64KiB": 64 << 10, "2MiB": 2 * MIB, "64MiB": 64 * MIB}
+
+CHUNK_SIZE, SEALED_CHUNK_SIZE = 16384, 16400
 
 
 def cases() -> Iterator[Case]:
@@ -70,12 +72,14 @@ def _whole(key: bytes, decrypt: bool, setting: Setting, sealed: Any) -> Job:
 def _message(key: bytes, decrypt: bool, setting: Setting) -> Job:
     home, size = setting.home, setting.size
     peer = partial(_cobblestone, key, decrypt, home.stock.noise(min(size, 256 * MIB)).data)
-    return replace(_whole(key, decrypt, setting, home.room(sealed_size(size))), peers=[*copies(setting, size), peer])
+    return replace(
+        _whole(key, decrypt, setting, home.room(FRAMING.sealed_size(size))), peers=[*copies(setting, size), peer]
+    )
 
 
 def _over_the_bus(decrypt: bool, setting: Setting) -> Job:
     home, size = setting.home, setting.size
-    pinned = home.pinned(sealed_size(size))
+    pinned = home.pinned(FRAMING.sealed_size(size))
     ends = (home.room(size, number=1), pinned) if decrypt else (pinned, home.noise(size))
     return replace(_whole(KEY, decrypt, setting, pinned), peers=[lambda: pinned_copy(*ends, size)])
 
@@ -95,7 +99,9 @@ def _file(decrypt: bool, setting: Setting) -> Job:
         made = np.fromfile(folder / "sink", np.uint8)
         (folder / "sink").unlink()
         opened, sealed = (made, given) if decrypt else (given, made)
-        return (opened.size, sealed.size) == (size, sealed_size(size)) and chunks_are_right(KEY, opened, sealed, size)
+        return (opened.size, sealed.size) == (size, FRAMING.sealed_size(size)) and chunks_are_right(
+            KEY, opened, sealed, size
+        )
 
     return Job(call, is_right, "cryptography", size, peers=reads(setting, folder / "source", keep=False))
 
@@ -104,7 +110,7 @@ def _cobblestone(key: bytes, decrypt: bool, plain: memoryview) -> Peer:
     name = f"Cobblestone{8 * len(key)}{'Decryptor' if decrypt else 'Encryptor'}"
     start = getattr(import_module("cryptography.cobblestone"), name)
     data = lc.encrypt(plain, key, device="cpu") if decrypt else plain
-    sink = np.ones(sealed_size(len(plain)) + SEALED_CHUNK_SIZE, np.uint8).data
+    sink = np.ones(FRAMING.sealed_size(len(plain)) + SEALED_CHUNK_SIZE, np.uint8).data
 
     def call() -> None:
         context = start(key, b"")

@@ -12,12 +12,14 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from .._algorithms.registry import Cipher, cipher_named
+from .._algorithms import cipher_named
+from .._algorithms.cipher import Cipher
 from .._files.atomic import atomic_output, refuse_overwriting
 from .._files.key_files import read_key_file, write_key_file
+from .._keys import generate_key
 from .._messages.cobblestone import KEY_SIZES
-from .._messages.sealing import generate_key
-from .._messages.streams import decrypt_stream, encrypt_stream, raw_stream
+from .._messages.raw import raw_stream
+from .._messages.sealing import decrypt_stream, encrypt_stream
 from .common import DeviceOption, SyncOption, progress
 from .inputs import Input, refuse_key_as_input, size_of, widen_pipe
 
@@ -110,13 +112,15 @@ def _sealing_key(key_file: str, source: str) -> bytes:
 
 def _raw_arguments(name: str, key_file: str, iv: str | None, source: str) -> tuple[Cipher, bytes, bytes]:
     cipher = cipher_named(name)
-    if cipher.mode == "gcm":
-        raise ValueError("GCM cannot be verified while it streams; use `lanecrypt encrypt` or `lanecrypt decrypt`")
-    if cipher.mode == "ecb":
+    if cipher.tag_size:
+        raise ValueError(
+            f"{cipher.name} cannot be verified while it streams; use `lanecrypt encrypt` or `lanecrypt decrypt`"
+        )
+    if not cipher.iv_size:
         if iv is not None:
             raise ValueError(f"{cipher.name} takes no --iv")
-    elif not re.fullmatch("[0-9a-fA-F]{2}" * cipher.block_size, iv or ""):
-        raise ValueError(f"{cipher.name} needs --iv with exactly {2 * cipher.block_size} hex digits")
+    elif not re.fullmatch("[0-9a-fA-F]{2}" * cipher.iv_size, iv or ""):
+        raise ValueError(f"{cipher.name} needs --iv with exactly {2 * cipher.iv_size} hex digits")
     refuse_key_as_input(key_file, source)
     key = read_key_file(key_file)
     if len(key) != cipher.key_size:

@@ -12,9 +12,9 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from .._algorithms.registry import hash_named
+from .._algorithms import hash_named
+from .._messages.files import read_fully
 from .._messages.hashing import Hasher, digest
-from .._messages.pump import read_fully
 from .._runtime import CPU, new_memory
 from .._runtime.placement import named_device
 from .._runtime.threads import thread_count

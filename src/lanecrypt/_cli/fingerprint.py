@@ -12,7 +12,7 @@ import typer
 from .._errors import DeviceError, Error, explain
 from .._files.digest_lists import Entry, format_line
 from .._files.key_files import read_key_file
-from .._messages.sealing import Secret
+from .._messages.cobblestone import Cobblestone
 from .._models.fingerprints import Fingerprint, fingerprint_file
 from .._models.stored import open_stored
 from .._runtime.placement import named_device
@@ -36,7 +36,7 @@ def fingerprint(
     if context and key_file is None:
         raise ValueError("--context is for encrypted files, and needs --key-file")
     refuse_key_as_input(key_file, *map(Path, files))
-    secret = None if key_file is None else Secret(read_key_file(key_file), os.fsencode(context))
+    secret = None if key_file is None else Cobblestone(read_key_file(key_file), os.fsencode(context))
     chosen, failed = named_device(device), False
     for name in files:
         try:

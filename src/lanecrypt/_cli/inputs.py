@@ -12,6 +12,7 @@ from typing import Any
 
 from .._files.atomic import Path
 from .._files.descriptors import BlockingFile, names_descriptor
+from .._messages.files import read_at
 
 _PIPE_SIZE = 1 << 20
 
@@ -32,8 +33,15 @@ class Input(BlockingFile):
         self.label = name
 
     def readinto(self, buffer: Any) -> int:  # type: ignore[override, unused-ignore]
+        return self._counted(super().readinto, buffer)
+
+    def read_at(self, buffer: memoryview, offset: int) -> int:
+        """Any thread may call this, if it is a regular file."""
+        return self._counted(read_at, self.fileno(), buffer, offset)
+
+    def _counted(self, read: Callable[..., int], *arguments: object) -> int:
         try:
-            count = super().readinto(buffer)
+            count = read(*arguments)
         except OSError as error:
             raise OSError(error.errno, error.strerror, self.label) from None
         if count and self.advance:

@@ -12,13 +12,14 @@ import typer
 import lanecrypt as lc
 from lanecrypt import hazmat
 
+from .._algorithms import CIPHERS, HASHES
+from .._algorithms.answers import Answer
 from .._errors import explain
 from .._runtime import BACK_ENDS, Device, find
 from .._runtime.backends.cuda import CudaDevice
 from .._runtime.backends.cuda_compiler import compiler_version
 from .._runtime.threads import thread_count
 from .common import DeviceOption, warn
-from .known_answers import CIPHERS, HASHES, Answer
 
 _NOTABLE_FEATURES = "aes", "vaes", "pclmul", "vpclmulqdq", "sha", "sha2", "neon", "avx2", "avx512f"
 _ROWS = 3
@@ -76,7 +77,7 @@ def selftest(
     ids = [find(device).id] if device else [each.id for each in lc.devices()]
     for device_id in ids:
         for name, checks in tests:
-            fault = _first_fault(checks(device_id))
+            fault = _first_fault(check for each in checks for check in each(device_id))
             failures += fault is not None
             print(f"{device_id:10}{name:22}{f'FAILED: {fault}' if fault else 'ok'}", flush=True)
     if failures:
@@ -85,11 +86,11 @@ def selftest(
     print(f"All {len(ids) * len(tests)} self-tests passed.")
 
 
-def _chosen(patterns: list[str]) -> list[tuple[str, Callable[[str], Checks]]]:
-    tests: dict[str, Callable[[str], Checks]] = {
-        **{each.algorithm: partial(_hash_checks, each.algorithm) for each in HASHES},
-        **{each.algorithm: partial(_cipher_checks, each) for each in CIPHERS},
-    }
+def _chosen(patterns: list[str]) -> list[tuple[str, list[Callable[[str], Checks]]]]:
+    tests: dict[str, list[Callable[[str], Checks]]] = {}
+    for algorithms, checks in (HASHES.values(), _hash_checks), (CIPHERS.values(), _cipher_checks):
+        for answer in (answer for algorithm in algorithms for answer in algorithm.answers):
+            tests.setdefault(answer.algorithm, []).append(partial(checks, answer))
     names: list[str] = []
     for pattern in patterns:
         wanted = pattern.lower().replace("sha-", "sha") + "-*" * (pattern.lower() == "parsha256")
@@ -113,11 +114,15 @@ def _gives(expected: object, call: Callable[..., object], *arguments: Any, **opt
     return lambda: call(*arguments, **options) == expected
 
 
-def _hash_checks(name: str, device: str) -> Checks:
-    for answer in (each for each in HASHES if each.algorithm == name):
-        message, digest, options = answer.message, answer.result, {"key": answer.key, "device": device}
-        yield "digest", _gives(digest, lc.digest, message, name, **options)
-        yield "digest_rows", _gives([digest] * _ROWS, lc.digest_rows, [message] * _ROWS, name, **options)
+def _hash_checks(answer: Answer, device: str) -> Checks:
+    name, message, digest, options = (
+        answer.algorithm,
+        answer.message,
+        answer.result,
+        {"key": answer.key, "device": device},
+    )
+    yield "digest", _gives(digest, lc.digest, message, name, **options)
+    yield "digest_rows", _gives([digest] * _ROWS, lc.digest_rows, [message] * _ROWS, name, **options)
 
 
 def _cipher_checks(answer: Answer, device: str) -> Checks:

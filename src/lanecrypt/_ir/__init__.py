@@ -1,9 +1,23 @@
 """Traced words, and printers for CUDA C, OpenCL C and LLVM IR. It records; the compilers optimise."""
 
-from .control import Variable, Variables, barrier, group_of, items, loop, otherwise, thread, together, when
+from .control import (
+    Variable,
+    Variables,
+    barrier,
+    group_of,
+    interleaved,
+    items,
+    loop,
+    otherwise,
+    share,
+    teams,
+    thread,
+    together,
+    when,
+)
 from .memory import Keys, Pointer, Public, memory_at, parameter, private, shared, table
 from .program import Program, Target, current
-from .trace import KernelFunction, trace
+from .trace import KernelFunction, attributes, signature, trace
 from .words import (
     W32,
     W64,
@@ -29,8 +43,8 @@ from .words import (
 
 __all__ = [
     "W32", "W64", "KernelFunction", "Keys", "Pointer", "Program", "Public", "Ring", "Target", "Value", "Variable",
-    "Variables", "Word", "barrier", "byteswap", "constant", "current", "gate", "group_of", "intrinsic", "items",
-    "join", "loop", "maximum", "memory_at", "minimum", "otherwise", "parameter", "pick_bytes", "private", "reveal",
-    "select", "shared", "shuffle", "table", "thread", "together", "trace", "weave", "when", "wide",
-    "widening_product", "word",
+    "Variables", "Word", "attributes", "barrier", "byteswap", "constant", "current", "gate", "group_of", "interleaved",
+    "intrinsic", "items", "join", "loop", "maximum", "memory_at", "minimum", "otherwise", "parameter", "pick_bytes",
+    "private", "reveal", "select", "share", "shared", "shuffle", "signature", "table", "teams", "thread", "together",
+    "trace", "weave", "when", "wide", "widening_product", "word",
 ]  # fmt: skip

@@ -14,6 +14,7 @@ class Dialect:
     kernel: str
     pointer_argument: str
     """A pointer's own argument, where the dialect cannot carry it inside the structure."""
+    keys_argument: str
     pointer_field: str
     pointer: str
     spaces: dict[str, str]
@@ -26,6 +27,7 @@ class Dialect:
     """An expression for 1 that the compiler cannot see through."""
     barrier: str
     fetch_add: str
+    store_xor: str
     rotl32: str
 
 
@@ -33,6 +35,7 @@ CUDA = Dialect(
     prelude="typedef unsigned long long u64;",
     kernel='extern "C" __global__ void __launch_bounds__({threads}) {name}(const __grid_constant__ P p{more})',
     pointer_argument="",
+    keys_argument=", const __grid_constant__ K{index} k{index}",
     pointer_field="u8 *a{index};",
     pointer="p.a{index}",
     spaces={"pointer": "", "shared": "", "private": "", "table": "const "},
@@ -46,12 +49,14 @@ CUDA = Dialect(
     one="gridDim.y",
     barrier="__syncthreads();",
     fetch_add="atomicAdd",
+    store_xor="atomicXor",
     rotl32="__funnelshift_l({x}, {x}, {count})",
 )
 OPENCL = Dialect(
     prelude="typedef ulong u64;",
     kernel="__kernel __attribute__((reqd_work_group_size({threads}, 1, 1))) void {name}(const P p{more})",
     pointer_argument=", __global u8 *b{index}",
+    keys_argument=", const K{index} k{index}",
     pointer_field="u64 a{index};",
     pointer="b{index} + p.a{index}",
     spaces={"pointer": "__global ", "shared": "__local ", "private": "__private ", "table": "__constant "},
@@ -61,8 +66,9 @@ OPENCL = Dialect(
     thread="get_local_id(0)",
     group="get_group_id(0)",
     one="get_num_groups(1)",
-    barrier="barrier(CLK_LOCAL_MEM_FENCE);",
+    barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
     fetch_add="atomic_add",
+    store_xor="atomic_xor",
     rotl32="rotate({x}, {count}u)",
 )
 
@@ -75,7 +81,7 @@ _SHIFTS = {"shl": "<<", "shr": ">>"}
 
 
 def print_c(program: Program, dialect: Dialect) -> str:
-    """The source of one kernel, which takes its parameters as one structure."""
+    """The source of one kernel, which takes its numbers as one structure, and then each of its Keys."""
     return _Printer(program, dialect).source()
 
 
@@ -92,27 +98,28 @@ class _Printer:
 
     def source(self) -> str:
         program, dialect = self.program, self.dialect
-        fields, more, tables = [], "", []
+        fields, more, definitions = [], "", []
+        for index, size in sorted(program.keys_sizes.items()):
+            definitions.append(f"typedef struct {{ u32 words[{size // 4}]; }} K{index};")
+            more += dialect.keys_argument.format(index=index)
         for index, kind in enumerate(program.parameters):
             if kind == "pointer":
                 fields.append(dialect.pointer_field.format(index=index))
                 more += dialect.pointer_argument.format(index=index)
             else:
                 fields.append(f"u64 a{index};")
-        if program.keys_size:
-            fields.append(f"u32 keys[{program.keys_size // 4}];")
         if program.shared_size:
             self.lines.append(dialect.shared.format(count=program.shared_size // 16))
         self.lines.append(f"const u32 one = {dialect.one};")
         for node in program.declarations:
             if node.op == "table":
                 values = ", ".join(f"{value}u" for value in node.detail[0])
-                tables.append(f"{dialect.table} u32 t{node.number}[] = {{{values}}};")
+                definitions.append(f"{dialect.table} u32 t{node.number}[] = {{{values}}};")
             self.declare(node)
         self.block(program.body)
         head = dialect.kernel.format(name=f"lanecrypt_{program.name}", threads=program.threads, more=more)
         structure = f"typedef struct {{ {' '.join(fields)} }} P;"
-        return "\n".join([dialect.prelude, _TYPES, structure, *tables, head, "{", *self.lines, "}", ""])
+        return "\n".join([dialect.prelude, _TYPES, structure, *definitions, head, "{", *self.lines, "}", ""])
 
     def declare(self, node: Node) -> None:
         name = f"v{node.number}"
@@ -152,6 +159,10 @@ class _Printer:
                 self.lines.append(self.dialect.barrier)
             elif node.op == "store":
                 self.store(node)
+            elif node.op == "store_xor":
+                self.lines.append(
+                    f"{self.dialect.store_xor}({self.place(node, 'u32')}, {self.lanes(node.args[2])[0]});"
+                )
             else:
                 self.define(node)
 
@@ -237,7 +248,7 @@ class _Printer:
     def load(self, node: Node) -> list[str]:
         if node.args[0].op == "keys":
             first = f"({self.lanes(node.args[1])[0]} + {node.detail}) / 4"
-            return [f"p.keys[{first} + {lane}]" for lane in range(node.lanes)]
+            return [f"k{node.args[0].detail[0]}.words[{first} + {lane}]" for lane in range(node.lanes)]
         run = _run(node)
         if run == 1:
             return [f"*{self.place(node, f'u{node.bits}', i * node.bits // 8)}" for i in range(node.lanes)]

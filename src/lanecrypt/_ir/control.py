@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from .program import Node, current
 from .words import Value, Word, alike, minimum, word
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -96,7 +99,7 @@ def thread() -> Word:
 
 
 def barrier() -> None:
-    """Wait for the whole group, and see what it wrote to shared memory."""
+    """Wait for the whole group, and see what it wrote."""
     if current().target.gpu:
         Node("barrier")
 
@@ -106,15 +109,41 @@ def together(count: Value) -> Iterator[Word]:
     return loop(thread().to(count.bits if isinstance(count, Word) else 32), count, current().threads)
 
 
+def teams() -> tuple[Value, int]:
+    """The number of this thread's team, in 64 bits, and how many teams a group has."""
+    program = current()
+    count = program.threads // program.team
+    return 0 if count == 1 else (thread() // program.team).to(64), count
+
+
+def share() -> tuple[Word, Word]:
+    """The first of this group's items and their end. Each group has one contiguous share of a launch."""
+    start, stop, each = (node for node in current().declarations[:3] if isinstance(node, Word))
+    first = start + Word("group", (), 64) * each
+    return first, minimum(first + each, stop)
+
+
 def items(unit: int = 1) -> Iterator[Word]:
     """Cut the launch's rows or bytes into items of `unit`, and give the start of each that this team takes.
 
-    Each group has one contiguous share of the launch's items, and its teams take turns along it.
+    The teams of a group take turns along its share.
     """
-    program = current()
-    count, share = (node for node in program.declarations[:2] if isinstance(node, Word))
-    first = Word("group", (), 64) * share
-    turn = 0 if program.team == program.threads else (thread() // program.team).to(64)
-    program.unit = unit
-    step = program.threads // program.team
-    return loop((first + turn) * unit, minimum(first + share, count) * unit, step * unit)
+    (first, stop), (team, count) = share(), teams()
+    current().unit = unit
+    return loop((first + team) * unit, stop * unit, count * unit)
+
+
+def interleaved(*tasks: Callable[[], T]) -> list[T]:
+    """The results of tasks that do not depend on each other, whose operations are recorded evenly mixed.
+
+    A CPU looks only so far ahead for work, so units that should be busy at once need theirs side by side.
+    """
+    program, results, placed = current(), [], []
+    outer = program.scope
+    for task in tasks:
+        body = program.scope = []
+        results.append(task())
+        placed += [(i / len(body), node) for i, node in enumerate(body)]
+    program.scope = outer
+    outer += [node for _, node in sorted(placed, key=lambda pair: pair[0])]
+    return results

@@ -100,6 +100,8 @@ class _Printer:
                 self.held[node.args[0].number] = self.name(node.args[1])
             elif node.op == "store":
                 self.lines.append(f"store {self.typed(node.args[2])}, ptr {self.pointer(node)}, align 1")
+            elif node.op == "store_xor":
+                self.emit(f"atomicrmw xor ptr {self.pointer(node)}, {self.typed(node.args[2])} monotonic")
             elif node.op == "prefetch":
                 hints = ("i32", "0"), ("i32", "3"), ("i32", "1")
                 self.lines.append(self.call("void", "prefetch.p0", ("ptr", self.pointer(node)), *hints))

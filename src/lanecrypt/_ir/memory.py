@@ -74,6 +74,11 @@ class Pointer:
         place, displacement = self._place(at)
         return Word("fetch_add", (*place, word(amount)), 32, 1, displacement)
 
+    def xor(self, at: Value, value: Word) -> None:
+        """XOR a 32-bit word into memory atomically."""
+        place, displacement = self._place(at)
+        Node("store_xor", (*place, value), detail=displacement)
+
     def prefetch(self, at: Value) -> None:
         """Tell a CPU that an address will be read soon. It may lie anywhere."""
         if not current().target.gpu:
@@ -96,7 +101,8 @@ class Keys(Pointer):
     def load(self, at: Value, bits: int = 32, lanes: int = 1) -> Word:
         """A GPU is given the bytes up to the last that a constant offset reads, or up to the end of a slice."""
         end = self.size if isinstance(self.size, int) else at + bits * lanes // 8 if isinstance(at, int) else 0
-        current().keys_size = max(current().keys_size, self.displacement + end)
+        sizes, index = current().keys_sizes, self.base.detail[0]
+        sizes[index] = max(sizes.get(index, 0), self.displacement + end)
         return super().load(at, bits, lanes)
 
 

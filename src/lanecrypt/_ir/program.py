@@ -66,8 +66,8 @@ class Program:
     unit: int = 1
     """How much of a launch's rows or bytes one work item covers."""
     shared_size: int = 0
-    keys_size: int = 0
-    """How many bytes of Keys it reads. OpenCL promises only 1,024 for all arguments together."""
+    keys_sizes: dict[int, int] = field(default_factory=dict)
+    """By parameter, the bytes of Keys that it reads. OpenCL promises only 1,024 for all arguments together."""
     resident: bool = False
     """Whether a group has tables to fill, so that it should stay and take many items."""
     narrow: bool = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .banks import Warp
 from .program import Node, Program, walk
 
-_ACCESSES = ("load", "store", "fetch_add", "prefetch")
+_ACCESSES = ("load", "store", "store_xor", "fetch_add", "prefetch")
 
 
 def leaks(program: Program) -> list[str]:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
-from .._ir import Pointer, Value, Word, constant, join, otherwise, parameter, select, shuffle, weave, when, word
+from .._ir import Pointer, Value, Word, constant, join, otherwise, select, shuffle, weave, when, word
 from .access import write
 
 
@@ -96,10 +95,6 @@ class Digests:
 
     data: Pointer
     hex: Word
-
-    @classmethod
-    def declare(cls) -> Self:
-        return cls(Pointer.declare(), parameter("scalar"))
 
     def put(self, indices: Sequence[Word], digests: Sequence[Word], size: int) -> None:
         with when(self.hex == 0):

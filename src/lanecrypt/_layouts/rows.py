@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from .._runtime import NOTHING, Memory, Queue
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Rows:
     """The host's side of `_kernels.rows.Rows`. All its memory is on one device."""
 
@@ -45,14 +46,6 @@ class Rows:
         return cls(everywhere, starts.size // 8, starts, ends, 8, valid=valid)
 
     @property
-    def arguments(self) -> tuple[int, ...]:
-        data, starts, ends, valid = self.data, self.starts, self.ends, self.valid
-        return (
-            *(data.address, data.size, starts.address, starts.size, ends.address, ends.size),
-            *(valid.address, valid.size, self.index_size, self.stride, self.width, self.count),
-        )
-
-    @property
     def dense(self) -> bool:
         """Whether the rows have one size, no gaps and no nulls."""
         return not (self.index_size or self.valid.size) and (self.stride == self.width or self.count == 1)
@@ -82,6 +75,31 @@ class Rows:
     def present(self, queue: Queue) -> NDArray[np.bool_]:
         return np.frombuffer(queue.read(self.valid), np.uint8) != 0 if self.valid.size else np.ones(self.count, bool)
 
-    def each(self, queue: Queue) -> list[Memory]:
-        starts, sizes = self.bounds(queue)
+    def each(self, queue: Queue, picks: slice | NDArray[np.intp] = slice(None)) -> list[Memory]:
+        starts, sizes = (each[picks] for each in self.bounds(queue))
         return [self.data[start : start + size] for start, size in zip(starts.tolist(), sizes.tolist(), strict=True)]
+
+
+class Digests(NamedTuple):
+    """The host's side of `_kernels.lanes.Digests`."""
+
+    data: Memory
+    hex: bool
+
+
+class Window(NamedTuple):
+    """The host's side of `_kernels.rows.Window`."""
+
+    start: int = 0
+    stop: int = 2**63
+
+
+WHOLE = Window()
+
+
+def windows(queue: Queue, longest: int, size: int) -> list[Window]:
+    """Those that cover rows of `longest` bytes, if a GPU's lane may take `size` bytes in a launch."""
+    if longest <= size or not queue.device.target.gpu:
+        return [WHOLE]
+    *earlier, last = range(0, longest, size)
+    return [*(Window(start, start + size) for start in earlier), Window(last)]

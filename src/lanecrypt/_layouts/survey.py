@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import operator
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._kernels import rows as kernels
+from .._kernels.rows import SEGMENT_STEP
 from .._runtime import NOTHING, Kernel, Memory, Queue, of_array
+from . import row_kernels as kernels
 from .rows import Rows
 from .trials import Trial, in_each_layout
 
 _MOST_RUNS = 1 << 12
+_FIELDS = struct.Struct(f"<{kernels.SURVEY_FIELDS}Q")
+_PART = 2 * SEGMENT_STEP
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,6 @@ class Resize:
     block: int = 1
     shrink: int = 0
     trims: Memory = NOTHING
-
-    @property
-    def arguments(self) -> tuple[int, ...]:
-        return self.grow, self.block, self.shrink, *self.trims.arguments
 
     def size(self, size: int) -> int:
         return max((size + self.grow & -self.block) - self.shrink, 0)
@@ -47,29 +46,31 @@ class Survey:
         self.run = max(1024, -(-rows.count // _MOST_RUNS))
         self.result_width: int | None = None
         """The size of every result, where the arguments alone decide it."""
-        self._results: NDArray[np.uint64] | None = None
-        """Otherwise, the size of the results of each run."""
         if not (rows.index_size or rows.valid.size or resize.trims.size):
             self.shortest = self.longest = self.size_bits = rows.width
             self.result_width = resize.size(rows.width)
             self.total, self.result_total = rows.count * rows.width, rows.count * self.result_width
             return
-        fields = np.empty((-(-rows.count // self.run), kernels.SURVEY_FIELDS), np.uint64)
-        if rows.count:
+        fields, runs = b"", -(-rows.count // self.run)
+        if runs:
             with queue.at(rows.data) as home:
-                out = home.scratch(fields.nbytes)
-                home.launch(_SURVEY.on(home.device), len(fields), 8 * rows.count, rows, resize, self.run, out)
-                home.copy(of_array(fields), out)
-        totals, results, least, greatest, bits, bad = fields.T
-        if (first_bad := int(bad.min(initial=kernels.NO_ROW))) != kernels.NO_ROW:
-            start, size = (
-                int(each[0]) for each in replace(rows, valid=NOTHING)[first_bad : first_bad + 1].bounds(queue)
-            )
+                out = home.mailbox(_FIELDS.size) if runs == 1 else home.scratch(_FIELDS.size * runs)
+                _SURVEY.launch(home, runs, 8 * rows.count, rows=rows, resize=resize, run=self.run, out=out)
+                fields = home.read(out)
+        self._runs = fields
+        self.total, self.result_total, self.shortest, self.longest, self.size_bits, first_bad = _summary(fields)
+        if first_bad != kernels.NO_ROW:
+            bad = replace(rows, valid=NOTHING)[first_bad : first_bad + 1]
+            start, size = (int(each[0]) for each in bad.bounds(queue))
             fault = "runs backwards" if size < 0 else f"lies outside the {rows.data.size} bytes of data"
             raise ValueError(f"row {first_bad} of {role} {fault}: its offsets are {start} and {start + size}")
-        self.total, self.result_total, self._results = int(totals.sum()), int(results.sum()), results
-        self.shortest, self.longest = int(least.min(initial=kernels.NO_ROW)), int(greatest.max(initial=0))
-        self.size_bits = int(np.bitwise_or.reduce(bits))
+
+    @classmethod
+    def known(cls, rows: Rows, total: int, longest: int) -> Survey:
+        """Enough of one for a Batch, for rows that we made ourselves. It launches nothing."""
+        survey = object.__new__(cls)
+        survey.rows, survey.total, survey.shortest, survey.longest = rows, total, 0, longest
+        return survey
 
     @property
     def extremes(self) -> tuple[int, ...]:
@@ -88,24 +89,48 @@ class Survey:
             raise ValueError("the result is over 2 GiB, too much for 32-bit offsets; enable 64-bit integers")
         if not rows.count:
             return queue.wipe(offsets)
-        if (results := self._results) is None:
-            results = np.full(-(-rows.count // self.run), self.run * self.resize.size(rows.width), np.uint64)
+        if self.result_width is None:
+            results = np.frombuffer(self._runs, np.uint64)[1 :: kernels.SURVEY_FIELDS]
+        else:
+            results = np.full(-(-rows.count // self.run), self.run * self.result_width, np.uint64)
         with queue.at(offsets) as home:
-            firsts = home.local(of_array(results.cumsum() - results))
-            arguments = rows, self.resize, self.run, firsts, index_size, offsets
-            home.launch(_LAY_OUT.on(home.device), len(results), 16 * rows.count, *arguments)
+            _LAY_OUT.launch(
+                home, len(results), 16 * rows.count, rows=rows, resize=self.resize, run=self.run,
+                firsts=home.local(of_array(results.cumsum() - results)), index_size=index_size, out=offsets,
+            )  # fmt: skip
+
+
+def _summary(runs: bytes) -> Sequence[int]:
+    """The fields of all runs together."""
+    if len(runs) == _FIELDS.size:
+        return _FIELDS.unpack(runs)
+    totals, results, least, greatest, bits, bad = np.frombuffer(runs, np.uint64).reshape(-1, kernels.SURVEY_FIELDS).T
+    extremes = least.min(initial=kernels.NO_ROW), greatest.max(initial=0)
+    return [
+        *map(int, (totals.sum(), results.sum(), *extremes, np.bitwise_or.reduce(bits), bad.min(initial=kernels.NO_ROW)))
+    ]
 
 
 def longest_first(queue: Queue, rows: Rows) -> Memory:
     """An order for fewer than 2^32 local rows."""
     order = queue.scratch(4 * rows.count)
-    queue.launch(_LONGEST_FIRST.on(queue.device), rows.count, 64 * rows.count, rows, order)
+    _LONGEST_FIRST.launch(queue, rows.count, 64 * rows.count, rows=rows, out=order)
     return order
 
 
-def pack(queue: Queue, rows: Rows, out: Rows) -> None:
-    """Copy local rows to local places of the same sizes."""
-    queue.launch(_PACK.on(queue.device), rows.count, 64 * rows.count, rows, out)
+def parts_for(size: int) -> int:
+    """How many parts `segments` should cut about `size` bytes into, if a lane takes each."""
+    return size // _PART + 1
+
+
+def pack(queue: Queue, rows: Rows, out: Rows, size: int) -> None:
+    """Copy about `size` bytes of local rows to local places of the same sizes, which lie in order."""
+    _PACK.launch(queue, parts_for(size), size + 64 * rows.count, rows=rows, out=out, parts=parts_for(size))
+
+
+def erase(queue: Queue, rows: Rows, verdicts: Memory, size: int) -> None:
+    """Zero those of about `size` bytes of local rows, which lie in order, whose verdict is zero."""
+    _ERASE.launch(queue, parts_for(size), size, rows=rows, verdicts=verdicts, parts=parts_for(size))
 
 
 _RUN = 300
@@ -131,7 +156,7 @@ def _check_survey(trial: Trial) -> None:
         last_end = sum(int(each[-1]) for each in replace(rows, valid=NOTHING).bounds(trial.queue))
         cut_short = replace(rows, data=rows.data[: last_end - 1])
         out = trial.expect(struct.pack(f"<{len(fields)}Q", *fields), aligned=True)
-        trial.queue.launch(_SURVEY.on(trial.device), 2, 0, cut_short, resize, _RUN, out)
+        _SURVEY.launch(trial.queue, 2, 0, rows=cut_short, resize=resize, run=_RUN, out=out)
 
 
 @in_each_layout
@@ -141,7 +166,9 @@ def _check_lay_out(trial: Trial) -> None:
         offsets = [*accumulate([*results, 0][: rows.count], initial=0)]
         out = trial.expect(np.array(offsets, f"<u{index_size}").tobytes(), aligned=True)
         firsts = trial.numbers(offsets[::_RUN])
-        trial.queue.launch(_LAY_OUT.on(trial.device), 2, 0, rows, resize, _RUN, firsts, index_size, out)
+        _LAY_OUT.launch(
+            trial.queue, 2, 0, rows=rows, resize=resize, run=_RUN, firsts=firsts, index_size=index_size, out=out
+        )
 
 
 @in_each_layout
@@ -155,9 +182,18 @@ def _check_order(trial: Trial) -> None:
 
 @in_each_layout
 def _check_pack(trial: Trial) -> None:
-    messages = trial.messages(35, *range(20))
-    pack(trial.queue, trial.rows(messages), trial.expect_rows(messages))
+    messages = trial.messages(35, *range(20), 2500)
+    pack(trial.queue, trial.rows(messages), trial.expect_rows(messages), 3 * _PART)
+
+
+@in_each_layout
+def _check_erase(trial: Trial) -> None:
+    messages = trial.messages(35, 2500, *range(20))
+    kept = [bytes(len(row)) if i % 2 else row for i, row in enumerate(messages)]
+    rows = trial.expect_rows(kept, before=messages)
+    erase(trial.queue, rows, trial.place(b"\1\0" * rows.count), 3 * _PART)
 
 
 _SURVEY, _LAY_OUT = Kernel(kernels.survey, _check_survey), Kernel(kernels.lay_out, _check_lay_out)
 _LONGEST_FIRST, _PACK = Kernel(kernels.longest_first, _check_order), Kernel(kernels.pack, _check_pack)
+_ERASE = Kernel(kernels.erase, _check_erase)

@@ -82,8 +82,12 @@ class Trial:
         """Room for a result for each row, end to end."""
         return self.expect(b"".join([*results, *self._if_null(null)]), aligned)
 
-    def expect_rows(self, results: Sequence[bytes]) -> Rows:
-        return self._over(self.expect_each(results, b""), [*results, *self._if_null(b"")])
+    def expect_rows(self, results: Sequence[bytes], before: Sequence[bytes] | None = None) -> Rows:
+        room = self.expect(b"".join(results), before=None if before is None else b"".join(before))
+        return self._over(room, [*results, *self._if_null(b"")])
+
+    def expect_flag(self, value: bool) -> Memory:
+        return self.expect(bytes([value, 0, 0, 0]), aligned=True, before=bytes(4))
 
     def require(self, condition: bool) -> None:
         self._failed |= not condition

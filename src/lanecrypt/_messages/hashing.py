@@ -1,103 +1,46 @@
-"""`digest`, `digest_rows` and `hasher`."""
+"""`digest` and `hasher`."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
-from itertools import pairwise, starmap
 from typing import Any, NoReturn
 
-from .._algorithms.backlog import for_good, for_now
+from .._algorithms import hash_named
 from .._algorithms.engine import Engine
-from .._algorithms.registry import hash_named
 from .._errors import Error
-from .._interop.arrays.data import Output, flat, on_host
-from .._interop.arrays.tensors import Tensor, describe
-from .._interop.columns.recognise import source_of
-from .._interop.columns.sources import Packed, Source
-from .._layouts.rows import Rows
-from .._layouts.survey import Survey
-from .._models.weights import joined
+from .._interop.arrays.tensors import describe
+from .._keys import key_memory, own_copy
 from .._public import public
-from .._rows.batches import are_few_and_long, keep_nulls, output_for, results_for
-from .._rows.digests import write_digests
-from .._rows.lazy import lazy_on_dask
-from .._runtime import CPU, NOTHING, Device, Memory, Queue
+from .._runtime import CPU, Memory, Queue
 from .._runtime.placement import named_device, place
+from .pipeline import Consumer, pipe
 
-_LARGEST_COPY = 128 << 20
-"""A strided array up to this size is gathered whole, and a larger one piece by piece."""
+_AT_ONCE = 1 << 20
+"""So much is simply copied to where it is hashed."""
 
 
-def _engine_and_key(algorithm: str, key: object) -> tuple[Engine, Memory | None]:
-    engine, secret = hash_named(algorithm), None if key is None else on_host(key, "key")
+def engine_and_key(algorithm: str, key: object) -> tuple[Engine, Memory | None]:
+    """The caller's key may lie inside `out`, or be wiped while a hasher still needs it."""
+    engine, secret = hash_named(algorithm), None if key is None else key_memory(key)
     engine.check_key(secret)
-    return engine, secret if secret is None or type(key) is bytes else _own_copy(secret)
-
-
-def _own_copy(key: Memory) -> Memory:
-    """The caller's may lie inside `out`, or be wiped while a hasher still needs it."""
-    memory = CPU.keep(key.size)
-    memory.view()[:] = key.view()
-    return memory
+    return engine, secret if secret is None or type(key) is bytes else own_copy(secret)
 
 
 @public
 def digest(data: Any, algorithm: str, *, key: Any = None, device: Any = None) -> bytes:
     """The digest of one message: the C-order bytes of a buffer or an array, wherever it is."""
-    (engine, secret), tensor = _engine_and_key(algorithm, key), describe(data)
-    size = tensor.memory.size
-    with place(device, tensor.memory, engine.work(size), size, serial=engine.serial).queue(tensor.memory) as queue:
-        if tensor.strides and size > _LARGEST_COPY:
-            return engine.digest_pieces(queue, _pieces(queue, tensor), secret)
-        return engine.digest(queue, flat(queue, tensor), secret)
+    (engine, secret), source = engine_and_key(algorithm, key), describe(data).memory
+    with place(device, source, engine.work(source.size), source.size, serial=engine.serial).queue(source) as queue:
+        return digest_of(queue, engine, secret, source)
 
 
-def _pieces(queue: Queue, tensor: Tensor) -> Iterator[Memory]:
-    if tensor.strides and tensor.memory.size > _LARGEST_COPY:
-        return joined(queue, [replace(tensor, dtype="bytes")])  # With no numeric dtype, no byte is swapped.
-    return queue.pieces(flat(queue, tensor))
-
-
-@public
-@lazy_on_dask
-def digest_rows(
-    rows: Any, algorithm: str, *, key: Any = None, hex: bool = False, out: Any = None, device: Any = None
-) -> Any:
-    """A digest for each row of a list, an array, a Ragged or a column. Null stays null.
-
-    A list gives a list and a column a column, of str if `hex`. An array or a Ragged gives an (n, width) uint8
-    array in the same library and on the same device, or a Ragged if rows can be null.
-    """
-    (engine, secret), source = _engine_and_key(algorithm, key), source_of(rows)
-    output, size = output_for(source, out), source.memory.size
-    few = engine.serial and are_few_and_long(source.count, size // (source.count or 1))
-    chosen = place(device, source.memory, engine.work(size, source.count), 2 * (size + 32 * source.count), serial=few)
-    chains = CPU if engine.serial and named_device(device) is None else None
-    with chosen.queue(source.memory, output.memory if output else NOTHING) as queue:
-        batch = partial(_digest_batch, queue, engine, secret, bool(hex), source, output, chains)
-        return source.collect(queue, starmap(batch, pairwise(source.cuts())), text=bool(hex))
-
-
-def _digest_batch(
-    queue: Queue,
-    engine: Engine,
-    key: Memory | None,
-    as_hex: bool,
-    source: Source,
-    output: Output | None,
-    chains: Device | None,
-    start: int,
-    stop: int,
-) -> Packed:
-    rows = source.take(queue, start, stop)
-    survey, width = Survey(queue, rows), engine.digest_size << as_hex
-    sized = Survey(queue, Rows.even(rows.data, rows.count, width))
-    result = results_for(queue, source, sized, output, rows.starts, rows.ends, rows.valid)
-    write_digests(queue, engine, key, as_hex, survey, result.rows, chains)
-    return keep_nulls(queue, source, result, rows.valid)
+def digest_of(queue: Queue, engine: Engine, key: Memory | None, source: Memory) -> bytes:
+    if source.size <= _AT_ONCE or queue.owns(source):
+        return engine.digest(queue, queue.local(source), key)
+    state = engine.start(queue.device, key, Queue.scratch)
+    pipe(queue, source, None, Consumer(partial(state.update, queue)))
+    return state.finish(queue)
 
 
 class Hasher:
@@ -106,11 +49,11 @@ class Hasher:
     __module__ = "lanecrypt"
 
     def __init__(self, algorithm: str, *, key: Any = None, device: Any = None) -> None:
-        engine, secret = _engine_and_key(algorithm, key)
+        engine, secret = engine_and_key(algorithm, key)
         self.name, self.digest_size, self.block_size = engine.name, engine.digest_size, engine.block_size
         self._engine, self._named, self._lock = engine, named_device(device), threading.Lock()
         self._device, self._torn = self._named or CPU, False
-        self._stream = engine.stream(self._device, secret, for_good)
+        self._state = engine.start(self._device, secret, Queue.keep)
 
     @public
     def update(self, data: Any) -> None:
@@ -121,11 +64,13 @@ class Hasher:
             self._device = self._named or (not self._engine.serial and tensor.memory.device) or CPU
             with self._device.queue(tensor.memory) as queue:
                 queue.refuse_capture("a hasher keeps count on the host")
-                for piece in _pieces(queue, tensor):
-                    self._torn = True
-                    self._stream.update(queue, piece)
+                pipe(queue, tensor.memory, None, Consumer(partial(self._take, queue)))
                 queue.wait()  # The next call may come on another stream.
                 self._torn = False
+
+    def _take(self, queue: Queue, piece: Memory) -> None:
+        self._torn = True
+        self._state.update(queue, piece)
 
     def _check_whole(self) -> None:
         if self._torn:
@@ -137,7 +82,7 @@ class Hasher:
             self._check_whole()
             twin = object.__new__(Hasher)
             vars(twin).update(vars(self))
-            twin._stream, twin._lock = self._stream.fork(queue, for_good), threading.Lock()
+            twin._state, twin._lock = self._state.fork(queue, Queue.keep), threading.Lock()
             queue.wait()
         return twin
 
@@ -154,7 +99,7 @@ class Hasher:
         """The digest of all that came so far. More may follow."""
         with self._lock, self._device.queue() as queue:
             self._check_whole()
-            return self._stream.fork(queue, for_now).finish(queue)
+            return self._state.fork(queue, Queue.scratch).finish(queue)
 
     def hexdigest(self) -> str:
         return self.digest().hex()

@@ -2,78 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from .._algorithms.backlog import for_now
-from .._algorithms.blake3.engine import KNOWN_ANSWERS
-from .._algorithms.registry import HASHES
+from .._algorithms.batch import Batch
+from .._algorithms.blake3.answers import KNOWN_ANSWERS
+from .._algorithms.blake3.engine import BLAKE3
+from .._algorithms.engine import HashState
+from .._layouts.joined import crossing
 from .._layouts.rows import Rows
 from .._layouts.survey import Survey
-from .._messages.spans import crossing
-from .._rows.digests import write_digests
 from .._runtime import CPU, Memory, Queue, of_array, of_bytes
 
-BLAKE3 = HASHES["blake3"]
 _SIZE = BLAKE3.digest_size
 OF_NOTHING = bytes.fromhex(KNOWN_ANSWERS[0][0])
 
 
-def digest_of(message: bytes) -> bytes:
-    with CPU.queue() as queue:
-        return BLAKE3.digest(queue, of_bytes(message), None)
-
-
 def digests_of(messages: Sequence[bytes]) -> list[bytes]:
-    offsets = np.cumsum([0, *map(len, messages)], dtype=np.int64)
     with CPU.queue() as queue:
-        return _digests(queue, Rows.packed(of_bytes(b"".join(messages)), of_array(offsets)))
+        return digests_of_local(queue, [*map(of_bytes, messages)])
 
 
-def digests_in_place(queue: Queue, messages: Sequence[Memory]) -> list[bytes]:
-    """Of local messages, in any number of allocations."""
-    if not messages:
-        return []
+def digests_of_local(queue: Queue, messages: Sequence[Memory]) -> list[bytes]:
+    """They may lie in any number of allocations, if the device is addressable."""
+    if len(messages) <= 1:
+        return [
+            each for message in messages for each in _digests(queue, Rows.repeated(message), message.size, message.size)
+        ]
     bounds = np.array([[each.address for each in messages], [each.size for each in messages]], np.int64)
+    total, longest = int(bounds[1].sum()), int(bounds[1].max())
     bounds[1] += bounds[0]
     listed, half = queue.local(of_array(bounds)), bounds[0].nbytes
-    return _digests(queue, Rows.scattered(listed[:half], listed[half:], messages))
+    return _digests(queue, Rows.scattered(listed[:half], listed[half:], messages), total, longest)
 
 
-def digests_in_passing(queue: Queue, pieces: Iterable[Memory], spans: Sequence[range]) -> list[bytes]:
-    """Of messages that lie end to end in a run of bytes, which comes in local pieces that each replace the last."""
-    digests, at = [OF_NOTHING] * len(spans), 0
-    for piece in pieces:
-        whole: list[tuple[int, slice]] = []
-        for i, in_span, in_piece in crossing(spans, range(at, at + piece.size)):
-            starts, ends = in_span.start == 0, in_span.stop == len(spans[i])
-            if starts and ends:
-                whole.append((i, in_piece))
+class SpanDigests:
+    """Of messages that lie at rising spans of one run of bytes, which it takes in local pieces."""
+
+    def __init__(self, queue: Queue, spans: Sequence[range]) -> None:
+        self.queue, self.spans, self.digests, self._at = queue, spans, [OF_NOTHING] * len(spans), 0
+        self._open: tuple[int, HashState] | None = None
+
+    def take(self, piece: Memory) -> None:
+        queue, whole = self.queue, {}
+        for i, in_span, in_piece in crossing(self.spans, range(self._at, self._at + piece.size)):
+            if in_span == slice(0, len(self.spans[i])):
+                whole[i] = in_piece
                 continue
-            if starts:
-                mark, stream = queue.mark(), BLAKE3.stream(queue.device, None, for_now)
-            stream.update(queue, piece[in_piece])
-            if ends:
-                digests[i] = stream.finish(queue)
+            mark, state = self._open = self._open or (queue.mark(), BLAKE3.start(queue.device, None, Queue.scratch))
+            state.update(queue, piece[in_piece])
+            if in_span.stop == len(self.spans[i]):
+                self.digests[i], self._open = state.finish(queue), None
                 queue.release(mark)
-        for (i, _), digest in zip(whole, _adjacent(queue, piece, [part for _, part in whole]), strict=True):
-            digests[i] = digest
-        at += piece.size
-    return digests
+        if parts := [*whole.values()]:
+            mark, offsets = queue.mark(), np.array([parts[0].start, *(part.stop for part in parts)], np.int64)
+            rows, longest = Rows.packed(piece, queue.local(of_array(offsets))), int(np.diff(offsets).max())
+            for i, digest in zip(whole, _digests(queue, rows, piece.size, longest), strict=True):
+                self.digests[i] = digest
+            queue.release(mark)
+        self._at += piece.size
 
 
-def _adjacent(queue: Queue, data: Memory, parts: Sequence[slice]) -> list[bytes]:
-    if not parts:
-        return []
-    mark, offsets = queue.mark(), np.array([parts[0].start, *(part.stop for part in parts)], np.int64)
-    digests = _digests(queue, Rows.packed(data, queue.local(of_array(offsets))))
-    queue.release(mark)
-    return digests
-
-
-def _digests(queue: Queue, rows: Rows) -> list[bytes]:
-    out = queue.scratch(_SIZE * rows.count)
-    write_digests(queue, BLAKE3, None, False, Survey(queue, rows), Rows.even(out, rows.count, _SIZE))
+def _digests(queue: Queue, rows: Rows, total: int, longest: int) -> list[bytes]:
+    out = queue.mailbox(_SIZE) if rows.count == 1 else queue.scratch(_SIZE * rows.count)
+    BLAKE3.rows(queue, Batch(Survey.known(rows, total, longest), rows, Rows.repeated(out)), None, False)
     joined = queue.read(out)
     return [joined[at : at + _SIZE] for at in range(0, out.size, _SIZE)]

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, BinaryIO, Self
 
+from .._algorithms.blake3.engine import BLAKE3
 from .._interop.arrays.tensors import Tensor
-from .._messages.sealing import Secret
-from .._messages.spans import end_to_end
+from .._layouts.joined import Joined
+from .._messages.cobblestone import Cobblestone
+from .._messages.pipeline import Consumer, pipe
 from .._public import public
 from .._runtime import NOTHING, Device, Memory, Queue
 from .._runtime.placement import named_device, place
 from . import fingerprint_format as encoding
 from . import safetensors
-from .contents import BLAKE3, OF_NOTHING, digest_of, digests_in_passing, digests_in_place, digests_of
+from .contents import OF_NOTHING, SpanDigests, digests_of, digests_of_local
 from .stored import PlainFile, SealedFile
-from .weights import STORED_DTYPES, is_ready, joined, weight, weights
+from .weights import STORED_DTYPES, stored_bytes, weight, weights
 
 _UNNAMED = ""
 
@@ -96,31 +97,25 @@ def _checked_digests(arrays: Mapping[str, Any], tensors: Mapping[str, Tensor], d
 
 
 def fingerprint_file(
-    file: BinaryIO, secret: Secret | None, device: object, advance: Callable[[int], object]
+    file: BinaryIO, cobblestone: Cobblestone | None, device: object, advance: Callable[[int], object]
 ) -> Fingerprint:
     """Of the tensors in a safetensors file, plain or encrypted, in bounded memory. It reports the bytes it reads."""
-    stored = PlainFile(file)
+    stored: PlainFile | SealedFile = PlainFile(file)
     if not safetensors.looks_plain(stored.read(range(min(stored.size, 9)))):
-        if secret is None:
+        if cobblestone is None:
             raise ValueError("this is not a plain safetensors file; if it is an encrypted one, it needs its key")
-        stored = SealedFile(file, secret)
+        stored = SealedFile(file, cobblestone)
     header = safetensors.read_header(stored.read, stored.size)
     entries = {name: header.entries[name] for name in safetensors.in_file_order(header.entries)}
     with place(device, NOTHING, BLAKE3.work(stored.size), stored.size).queue() as queue:
-        pieces = _reported(stored.pieces(queue, range(header.size, stored.size)), advance)
-        contents = digests_in_passing(queue, pieces, [entry.span for entry in entries.values()])
+        contents = SpanDigests(queue, [header.place_of(entry) for entry in entries.values()])
+        stored.pipe(queue, Consumer(lambda piece: (contents.take(piece), advance(piece.size))))
     prefixes = [encoding.tensor_prefix(entry.dtype, entry.shape) for entry in entries.values()]
-    return _of_mapping(_bound(entries, prefixes, contents))
-
-
-def _reported(pieces: Iterable[Memory], advance: Callable[[int], object]) -> Iterator[Memory]:
-    for piece in pieces:
-        yield piece
-        advance(piece.size)
+    return _of_mapping(_bound(entries, prefixes, contents.digests))
 
 
 def _of_mapping(tensors: dict[str, str]) -> Fingerprint:
-    return Fingerprint(digest_of(encoding.mapping_message(tensors)).hex(), tensors)
+    return Fingerprint(digests_of([encoding.mapping_message(tensors)])[0].hex(), tensors)
 
 
 def _bound(names: Iterable[str], prefixes: Iterable[bytes], contents: Iterable[bytes]) -> dict[str, str]:
@@ -130,27 +125,27 @@ def _bound(names: Iterable[str], prefixes: Iterable[bytes], contents: Iterable[b
 
 
 def _tensor_digests(tensors: Mapping[str, Tensor], device: Device | None) -> dict[str, str]:
-    homes: defaultdict[Device | None, dict[str, Tensor]] = defaultdict(dict)
+    homes: dict[Device | None, dict[str, Memory]] = {}
     for name, tensor in tensors.items():
         if tensor.memory.size:
-            homes[tensor.memory.device][name] = tensor
+            homes.setdefault(tensor.memory.device, {})[name] = stored_bytes(tensor)
     contents = dict.fromkeys(tensors, OF_NOTHING)
     for group in homes.values():
-        with _queue(device, [tensor.memory for tensor in group.values()]) as queue:
+        memories = [*group.values()]
+        size = sum([memory.size for memory in memories])
+        with place(device, memories[0], BLAKE3.work(size), size).queue(*memories) as queue:
             contents.update(_contents(queue, group))
     prefixes = [encoding.tensor_prefix(STORED_DTYPES[each.dtype], each.shape) for each in tensors.values()]
     return _bound(tensors, prefixes, contents.values())
 
 
-def _queue(device: Device | None, memories: Sequence[Memory]) -> Queue:
-    size = sum(memory.size for memory in memories)
-    return place(device, memories[0], BLAKE3.work(size), size).queue(*memories)
-
-
-def _contents(queue: Queue, tensors: Mapping[str, Tensor]) -> Iterator[tuple[str, bytes]]:
+def _contents(queue: Queue, memories: Mapping[str, Memory]) -> dict[str, bytes]:
     """The digest of each tensor's bytes: where they lie if that can be done, or else as they are gathered."""
-    ready = {name: each.memory for name, each in tensors.items() if queue.device.addressable and is_ready(queue, each)}
-    yield from zip(ready, digests_in_place(queue, [*ready.values()]), strict=True)
-    if rest := {name: each for name, each in tensors.items() if name not in ready}:
-        spans = end_to_end(each.memory.size for each in rest.values())
-        yield from zip(rest, digests_in_passing(queue, joined(queue, [*rest.values()]), spans), strict=True)
+    local = {name: each for name, each in memories.items() if queue.device.addressable and queue.owns(each)}
+    found = dict(zip(local, digests_of_local(queue, [*local.values()]), strict=True))
+    if len(local) < len(memories):
+        rest = {name: each for name, each in memories.items() if name not in local}
+        source = Joined([*rest.values()])
+        pipe(queue, source, None, Consumer((gathered := SpanDigests(queue, source.spans)).take))
+        found.update(zip(rest, gathered.digests, strict=True))
+    return found

@@ -68,6 +68,10 @@ class Header:
     size: int
     """With its length field."""
 
+    def place_of(self, entry: Entry) -> range:
+        """Where a tensor lies in the file."""
+        return range(self.size + entry.span.start, self.size + entry.span.stop)
+
 
 def in_file_order(entries: Mapping[str, Entry]) -> list[str]:
     return sorted(entries, key=lambda name: (entries[name].span.start, entries[name].span.stop))

@@ -5,22 +5,21 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, BinaryIO
+from typing import Any
 
 from .._files.atomic import atomic_output
 from .._interop.arrays.frameworks import library_for
 from .._interop.arrays.libraries import Library
-from .._interop.arrays.tensors import Tensor, describe
-from .._messages.cobblestone import CHUNK_SIZE, TAG_SIZE, sealed_size
-from .._messages.sealing import Secret
-from .._messages.spans import piece_size, shifted
+from .._layouts.joined import Joined
+from .._messages.cobblestone import Cobblestone
+from .._messages.pipeline import Consumer, pipe
 from .._public import public
-from .._runtime import NOTHING, Device, Memory, Queue
+from .._runtime import NOTHING, Device, Memory, Queue, of_bytes
 from .._runtime.placement import place
 from . import safetensors
 from .safetensors import Entry
 from .stored import SealedFile, open_stored
-from .weights import STORED_DTYPES, joined, weights
+from .weights import STORED_DTYPES, stored_bytes, weights
 
 Path = str | os.PathLike[str]
 
@@ -42,26 +41,14 @@ def save_tensors(
     """
     if not isinstance(tensors, Mapping):
         raise TypeError(f"tensors must map names to tensors, as a state_dict() does, not be {type(tensors).__name__}")
-    secret, named = Secret(key, context), weights(tensors)
+    cobblestone, named = Cobblestone(key, context), weights(tensors)
     entries = safetensors.lay_out({name: (STORED_DTYPES[each.dtype], each.shape) for name, each in named.items()})
-    parts = [describe(safetensors.write_header(entries, metadata))]
-    parts += [named[name] for name in safetensors.in_file_order(entries)]
-    with atomic_output(os.fsdecode(path)) as file, _queue(device, [part.memory for part in parts]) as queue:
-        _write_sealed(queue, file, secret, parts)
-
-
-def _write_sealed(queue: Queue, file: BinaryIO, secret: Secret, parts: Sequence[Tensor]) -> None:
-    (header, chunks), step = secret.begin(queue), piece_size(queue)
-    file.write(header)
-    room = queue.scratch(sealed_size(min(step, sum(part.memory.size for part in parts))))
-    host = room if room.device is None else queue.host_scratch(room.size)
-    for i, plain in enumerate(joined(queue, parts)):
-        closing = plain.size < step
-        size = plain.size + TAG_SIZE * (plain.size // CHUNK_SIZE + closing)
-        chunks.run(plain, room[:size], i * step // CHUNK_SIZE)
-        if host is not room:
-            queue.copy(host[:size], room[:size])
-        file.write(host[:size].view())
+    parts = [of_bytes(safetensors.write_header(entries, metadata))]
+    parts += [stored_bytes(named[name]) for name in safetensors.in_file_order(entries)]
+    with atomic_output(os.fsdecode(path)) as file, _queue(device, parts) as queue:
+        header, sealer = cobblestone.sealer(queue)
+        file.write(header)
+        pipe(queue, Joined(parts), sealer, Consumer(lambda piece: file.write(piece.view()), on_host=True))
 
 
 @public
@@ -80,25 +67,25 @@ def load_tensors(
     Ciphertext goes to a GPU and is decrypted there. With `names`, only the header, the closing chunk and the chunks
     of those tensors are read and verified. A change to any chunk that is read raises AuthenticationError.
     """
-    secret, library = Secret(key, context), library_for(framework, to)
+    cobblestone, library = Cobblestone(key, context), library_for(framework, to)
     with open_stored(os.fspath(path)) as file:
-        sealed = SealedFile(file, secret)
+        sealed = SealedFile(file, cobblestone)
         header = safetensors.read_header(sealed.read, sealed.size)
         entries = header.entries if names is None else _chosen(header.entries, names)
         made = {name: _empty(library, framework, name, entry) for name, entry in entries.items()}
         order = safetensors.in_file_order(entries)
         targets = [made[name][1] for name in order]
         with _queue(device, targets) as queue:
-            sealed.scatter(queue, [shifted(entries[name].span, header.size) for name in order], targets)
+            sealed.scatter(queue, [header.place_of(entries[name]) for name in order], targets)
     return {name: library.finish(array) for name, (array, _) in made.items()}
 
 
 @public
 def load_metadata(path: Path, key: Any, *, context: Any = b"") -> dict[str, str]:
     """The metadata that `save_tensors` was given, or {}. Only the header and the closing chunk are verified."""
-    secret = Secret(key, context)
+    cobblestone = Cobblestone(key, context)
     with open_stored(os.fspath(path)) as file:
-        sealed = SealedFile(file, secret)
+        sealed = SealedFile(file, cobblestone)
         return safetensors.read_header(sealed.read, sealed.size).metadata
 
 

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .._files.strict_json import is_text
-from .._interop.arrays.data import flat
-from .._interop.arrays.libraries import Shape
 from .._interop.arrays.tensors import Tensor, c_strides, describe
-from .._messages.spans import crossing, end_to_end, piece_size
-from .._runtime import CPU, Memory, Queue
+from .._layouts.strided import Strided
+from .._runtime import Memory
 from .safetensors import DTYPES
 
 _BIG_ENDIAN = {f">{code}": np.dtype(code).name for code in ("u2", "u4", "u8", "i2", "i4", "i8", "f2", "f4", "f8", "c8")}
@@ -45,70 +41,13 @@ def weights(tensors: Mapping[Any, object]) -> dict[str, Tensor]:
     return found
 
 
-def is_ready(queue: Queue, tensor: Tensor) -> bool:
-    """Whether the queue can use its bytes as they lie."""
-    return tensor.strides is None and tensor.dtype not in _BIG_ENDIAN and queue.owns(tensor.memory)
-
-
-def _little_endian(tensor: Tensor) -> Tensor:
+def stored_bytes(tensor: Tensor) -> Memory:
     """A big-endian tensor becomes a view of single bytes, whose last axis runs backwards through each number."""
-    if tensor.dtype not in _BIG_ENDIAN:
-        return tensor
-    shape, numbers = tensor.shape, 2 if tensor.dtype == ">c8" else 1
-    strides = tensor.strides or c_strides(shape, tensor.item_size)
-    width, single = tensor.item_size // numbers, replace(tensor, item_size=1, dtype="uint8")
-    return _view(single, width - 1, (*shape, numbers, width), (*strides, width, -1))
-
-
-def _view(tensor: Tensor, offset: int, shape: Shape, strides: Shape) -> Tensor:
-    whole, size = tensor.memory, tensor.item_size * math.prod(shape)
-    memory = Memory(whole.address + offset, size, whole.owner, whole.device, whole.stream)
-    return replace(tensor, memory=memory, shape=shape, strides=strides)
-
-
-def _blocks(tensor: Tensor, start: int, stop: int) -> Iterator[Tensor]:
-    """A few views that together hold just these of the tensor's bytes, so that no more are gathered."""
-    shape, strides = tensor.shape, tensor.strides
-    if not strides:
-        yield Tensor(tensor.memory[start:stop], (stop - start,), None, 1, "uint8", tensor.library, False)
-        return
-    row_size = tensor.memory.size // shape[0]
-    while start < stop:
-        row, skip = divmod(start, row_size)
-        if not skip and (count := (stop - start) // row_size):
-            yield _view(tensor, row * strides[0], (count, *shape[1:]), strides)
-            start += count * row_size
-        else:
-            size = min(row_size - skip, stop - start)
-            yield from _blocks(_view(tensor, row * strides[0], shape[1:], strides[1:]), skip, skip + size)
-            start += size
-
-
-def _copy_part(queue: Queue, target: Memory, tensor: Tensor, part: slice) -> None:
-    if tensor.strides is None:
-        return queue.copy(target, tensor.memory[part])
-    for block in _blocks(tensor, part.start, part.stop):
-        mark = queue.mark()
-        with CPU.queue() as host:  # Host scratch lasts as long as its queue, so this one is brief.
-            queue.copy(target[: block.memory.size], flat(queue if block.memory.device else host, block))
-        queue.release(mark)
-        target = target[block.memory.size :]
-
-
-def joined(queue: Queue, tensors: Sequence[Tensor]) -> Iterator[Memory]:
-    """The bytes of tensors from anywhere, end to end, in local pieces that each replace the last.
-
-    Every piece has `piece_size` bytes but the last, which is shorter and may be empty.
-    """
-    spans, step = end_to_end(tensor.memory.size for tensor in tensors), piece_size(queue)
-    total = spans[-1].stop
-    room = queue.scratch(min(total, step))
-    for at in range(0, total + 1, step):
-        piece = room[: total - at]
-        for i, in_tensor, in_piece in crossing(spans, range(at, at + piece.size)):
-            tensor = tensors[i]
-            if in_piece == slice(0, piece.size) and is_ready(queue, tensor):
-                piece = tensor.memory[in_tensor]
-            else:
-                _copy_part(queue, piece[in_piece], _little_endian(tensor), in_tensor)
-        yield piece
+    memory = tensor.memory
+    if tensor.dtype not in _BIG_ENDIAN or not memory.size:
+        return memory
+    numbers = 2 if tensor.dtype == ">c8" else 1
+    width, strides = tensor.item_size // numbers, tensor.strides or c_strides(tensor.shape, tensor.item_size)
+    start = (memory.first if isinstance(memory, Strided) else memory.address) + width - 1
+    first = Memory(start, 1, memory.owner, memory.device, memory.stream)
+    return Strided(first, (*tensor.shape, numbers, width), (*strides, width, -1), 1)

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._algorithms.gcm import aead as gcm
-from .._algorithms.registry import Cipher, cipher_named
-from .._interop.arrays.data import on_host
-from .._messages import raw
+from .._algorithms import cipher_named
+from .._algorithms.gcm.aead import BY_KEY_SIZE
+from .._keys import fetched, key_memory
 from .._public import public
-from .block_rows import BlockJob
-from .gcm_rows import GcmJob
+from .cipher_job import CipherJob
 from .lazy import lazy_on_dask
 
 
@@ -18,9 +16,8 @@ def _raw_rows(
     rows: Any, name: str, key: Any, iv: Any, aad: Any, padding: Any, out: Any, device: Any, decrypt: bool
 ) -> Any:
     cipher = cipher_named(name)
-    raw.check_options(cipher, iv, aad, padding)
-    job = GcmJob(cipher, decrypt) if cipher.mode == "gcm" else BlockJob(cipher, decrypt, padding is not None)
-    return job.run(rows, key, iv, aad, out, device)
+    cipher.check_options(iv, aad, padding)
+    return CipherJob(cipher, decrypt, padded=padding is not None).call(rows, key, iv, aad, out, device)
 
 
 @public
@@ -43,12 +40,11 @@ def raw_decrypt_rows(
     return _raw_rows(rows, cipher, key, iv, aad, padding, out, device, True)
 
 
-def _row_cipher(key: Any) -> Cipher:
-    size = on_host(key, "key").size
-    if size not in (16, 24, 32):
+def _sealed_rows(rows: Any, key: Any, aad: Any, device: Any, decrypt: bool, **options: bool) -> Any:
+    if (size := key_memory(key := fetched(key)).size) not in BY_KEY_SIZE:
         hint = "if it is hex, decode it with bytes.fromhex()" if size in (48, 64) else "make one with generate_key()"
         raise ValueError(f"an AES key is 16, 24 or 32 bytes, but this one is {size}; {hint}")
-    return gcm.cipher_for(size)
+    return CipherJob(BY_KEY_SIZE[size], decrypt, draws_nonces=True, **options).call(rows, key, None, aad, None, device)
 
 
 @public
@@ -59,7 +55,7 @@ def encrypt_rows(rows: Any, key: Any, *, aad: Any = None, device: Any = None) ->
     That is the layout of Spark's aes_encrypt. `aad` is one value or a row for each row, and must be given
     again to decrypt. Null stays null. One key may encrypt 2^32 rows in all its life.
     """
-    return GcmJob(_row_cipher(key), False, draws_nonces=True).run(rows, key, None, aad, None, device)
+    return _sealed_rows(rows, key, aad, device, False)
 
 
 @public
@@ -74,5 +70,4 @@ def decrypt_rows(
     """
     if errors not in ("raise", "null"):
         raise ValueError('errors must be "raise" or "null"')
-    job = GcmJob(_row_cipher(key), True, draws_nonces=True, nullify=errors == "null", text=bool(text))
-    return job.run(rows, key, None, aad, None, device)
+    return _sealed_rows(rows, key, aad, device, True, nullify=errors == "null", text=bool(text))

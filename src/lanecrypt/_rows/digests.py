@@ -1,70 +1,73 @@
-"""Hashing rows: most in lanes, and the few that are far too long for a lane one at a time."""
+"""`digest_rows`."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
-import numpy as np
-
+from .._algorithms.batch import Batch
 from .._algorithms.engine import Engine, spelled
+from .._interop.columns.recognise import source_of
+from .._interop.columns.sources import Packed
 from .._layouts.rows import Rows
 from .._layouts.survey import Survey
-from .._runtime import Device, Memory, Queue, of_array
+from .._messages.hashing import digest_of, engine_and_key
+from .._public import public
+from .._runtime import CPU, Device, Memory, Queue
+from .._runtime.placement import named_device
 from .._runtime.threads import in_parallel
-from .batches import are_few_and_long, batches
-
-_TOO_LONG_FOR_A_LANE = 2 << 20
-
-
-def write_digests(
-    queue: Queue,
-    engine: Engine,
-    key: Memory | None,
-    as_hex: bool,
-    survey: Survey,
-    out: Rows,
-    chains: Device | None = None,
-) -> None:
-    """Hash the surveyed rows into dense rows, wherever each are. Long rows go to `chains`, if that is given."""
-    rows, limit = survey.rows, 0 if are_few_and_long(out.count, survey.longest) else _TOO_LONG_FOR_A_LANE
-    if survey.longest <= limit:
-        return _in_lanes(queue, engine, key, as_hex, survey, out)
-    starts, sizes = rows.bounds(queue)
-    long = sizes > limit if limit else np.ones(rows.count, bool)
-    if not are_few_and_long(int(long.sum()), survey.longest):
-        return _in_lanes(queue, engine, key, as_hex, survey, out)
-    if limit:
-        valid = of_array(rows.present(queue) & ~long)
-        if rows.data.device:
-            valid, on_host = rows.data.device.keep(rows.count), valid
-            queue.copy(valid, on_host)
-        _in_lanes(queue, engine, key, as_hex, Survey(queue, replace(rows, valid=valid)), out)
-    indices = np.flatnonzero(long).tolist()
-    messages = [rows.data[int(starts[i]) :][: int(sizes[i])] for i in indices]
-    for i, digest in zip(indices, _singly(chains or queue.device, engine, key, messages), strict=True):
-        queue.write(out[i : i + 1].data, spelled([digest], as_hex))
+from .driver import Row, RowJob
+from .lazy import lazy_on_dask
+from .results import keep_nulls, results_for
 
 
-def _in_lanes(queue: Queue, engine: Engine, key: Memory | None, as_hex: bool, survey: Survey, out: Rows) -> None:
-    needs_no_scratch = engine.serial and not survey.uneven
-    for batch in batches(queue, survey, [], [out], most_rows=1 << 26 if needs_no_scratch else 1 << 22):
-        engine.rows(queue, batch, survey, key, as_hex)
+@public
+@lazy_on_dask
+def digest_rows(
+    rows: Any, algorithm: str, *, key: Any = None, hex: bool = False, out: Any = None, device: Any = None
+) -> Any:
+    """A digest for each row of a list, an array, a Ragged or a column. Null stays null.
+
+    A list gives a list and a column a column, of str if `hex`. An array or a Ragged gives an (n, width) uint8
+    array in the same library and on the same device, or a Ragged if rows can be null.
+    """
+    (engine, secret), source = engine_and_key(algorithm, key), source_of(rows)
+    size, count = source.memory.size, source.count
+    return _DigestJob(engine, secret, bool(hex), device).run(
+        source, out, device, engine.work(size, count), 2 * size + 64 * count
+    )
 
 
-def _singly(device: Device, engine: Engine, key: Memory | None, messages: list[Memory]) -> list[bytes]:
-    digests = [b""] * len(messages)
-    hash_one = partial(_hash_one, device, engine, key, messages, digests)
-    if engine.serial and device.space is messages[0].device is None:
-        in_parallel(hash_one, len(messages))
-    else:
-        for i in range(len(messages)):
-            hash_one(i)
-    return digests
+class _DigestJob(RowJob):
+    def __init__(self, engine: Engine, key: Memory | None, as_hex: bool, device: object) -> None:
+        self.engine, self.key, self.text, self.device = engine, key, as_hex, device
+        self.serial, self.spreads = engine.serial, engine.spreads
+        if engine.serial:  # Its lanes need no scratch memory.
+            self.most_rows = 1 << 26
 
+    def results(self, queue: Queue, start: int, rows: Rows) -> Packed:
+        survey, width = Survey(queue, rows), self.engine.digest_size << self.text
+        result = results_for(queue, self.source, survey, width, self.output, rows.starts, rows.ends, rows.valid)
+        self.drive(queue, survey, {"rows": rows, "out": result.rows})
+        return keep_nulls(queue, self.source, result, rows.valid)
 
-def _hash_one(
-    device: Device, engine: Engine, key: Memory | None, messages: list[Memory], digests: list[bytes], i: int
-) -> None:
-    with device.queue(messages[i]) as queue:
-        digests[i] = engine.digest(queue, messages[i], key)
+    def in_lanes(self, queue: Queue, batch: Batch) -> None:
+        self.engine.rows(queue, batch, self.key, self.text)
+
+    def singly(self, queue: Queue, rows: Sequence[Row]) -> None:
+        """Chains go to the CPU unless a device was named, and there they run side by side."""
+        device = CPU if self.serial and named_device(self.device) is None else queue.device
+        digests = [b""] * len(rows)
+        hash_one = partial(self._hash_one, device, rows, digests)
+        if self.serial and device.space is rows[0]["rows"].device is None:
+            in_parallel(hash_one, len(rows))
+        else:
+            for i in range(len(rows)):
+                hash_one(i)
+        for row, digest in zip(rows, digests, strict=True):
+            queue.write(row["out"], spelled([digest], self.text))
+
+    def _hash_one(self, device: Device, rows: Sequence[Row], digests: list[bytes], i: int) -> None:
+        with device.queue(message := rows[i]["rows"]) as queue:
+            digests[i] = digest_of(queue, self.engine, self.key, message)

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 from .._errors import Error
 from .._interop.arrays.data import on_host
 from .._interop.columns.recognise import is_one_value, source_of
+from .._keys import Key, key_memory
 from .._runtime import CPU
 
 P = ParamSpec("P")
@@ -67,6 +68,8 @@ class _Task:
 
 def _one_value(value: object, role: str) -> bytes:
     """A copy, since the caller may change or wipe its own before the work is done."""
+    if isinstance(value, Key) and "key" in role:
+        return key_memory(value).array().tobytes()
     if not is_one_value(value, role):
         raise TypeError(
             f"{role} must be one bytes value, not {type(value).__name__}; with Dask rows, a value for each row comes "

@@ -11,13 +11,14 @@ from .._errors import DeviceError
 from .backends.cpu import CPU
 from .backends.cuda import cuda_device, cuda_devices
 from .backends.opencl import opencl_devices
-from .base import PIECE, Argument, Compiled, Device, Queue
+from .device import Compiled, Device
 from .kernel import Kernel
-from .memory import NOTHING, UNKNOWN_STREAM, Memory, new_bytes, new_memory, of_array, of_bytes
+from .memory import NOTHING, UNKNOWN_STREAM, Memory, View, new_bytes, new_memory, of_array, of_bytes
+from .queue import PIECE, Queue
 
 __all__ = [
-    "BACK_ENDS", "CPU", "NOTHING", "PIECE", "UNKNOWN_STREAM", "Argument", "Compiled", "Device", "DeviceInfo",
-    "Kernel", "Memory", "Queue", "cuda_device", "devices", "find", "new_bytes", "new_memory", "of_array",
+    "BACK_ENDS", "CPU", "NOTHING", "PIECE", "UNKNOWN_STREAM", "Compiled", "Device", "DeviceInfo",
+    "Kernel", "Memory", "Queue", "View", "cuda_device", "devices", "find", "new_bytes", "new_memory", "of_array",
     "of_bytes",
 ]  # fmt: skip
 
@@ -32,6 +33,8 @@ BACK_ENDS: dict[str, Callable[[], list[Device]]] = {
 @dataclass(frozen=True)
 class DeviceInfo:
     """A device that work can run on. Pass it, or its `id`, as `device=`."""
+
+    __module__ = "lanecrypt"
 
     id: str
     name: str

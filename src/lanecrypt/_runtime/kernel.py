@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from typing import cast
 
 from .._errors import DeviceError
-from .._first_use import FIRST_USE
-from .._ir import KernelFunction, trace
+from .._first_use import FIRST_USE, once_property
+from .._ir import KernelFunction, attributes, signature, trace
 from . import cache
-from .base import Compiled, Device
+from .device import Compiled, Device
 
-_CHECKS = "checks 2"
+_CHECKS = "checks 3"
 """Part of each cache entry's name. Raise it when the checks get stricter, so that old entries face them too."""
 _on_trial: dict[Hashable, Compiled] = {}
 """Kernels whose check is running. Only the thread that holds the lock can reach them."""
 _tried: set[Hashable] = set()
+
+
+_BINDER = """
+def {name}(_queue, _amount, _work, /, *, {variant}{arguments}):
+    _variant = ({variant})
+    _compiled = _queue.device.kernels.get((_function, _variant)) or _build(_queue.device, _variant)
+    _queue.launch(_compiled, _amount, _work, ({values}), ({arguments}))
+"""
 
 
 class Kernel:
@@ -27,10 +36,22 @@ class Kernel:
     def __init__(self, function: KernelFunction, check: Callable[..., bool]) -> None:
         self.function, self.check = function, check
 
-    def on(self, device: Device, *variant: Hashable) -> Compiled:
-        return device.kernels.get((self.function, variant)) or self._build(device, variant)
+    @once_property
+    def launch(self) -> Callable[..., None]:
+        """`launch(queue, amount, work, **arguments)` runs it on `amount` rows or bytes.
 
-    def _build(self, device: Device, variant: tuple[Hashable, ...]) -> Compiled:
+        `work` is their cost on a CPU, in bytes of AES. The arguments are the kernel's own, by name: an int for a
+        Word, Memory for a Pointer, and for a dataclass any object with its fields. The function is written from
+        the kernel's signature, so that Python itself checks the names, and a warm call does nothing else.
+        """
+        variant, arguments = signature(self.function)
+        values = [path for name, kind in arguments.items() for path in attributes(name, kind)]
+        lists = {"variant": variant, "arguments": [*arguments], "values": values}
+        name, scope = self.function.__name__, {"_function": self.function, "_build": self.build}
+        exec(_BINDER.format(name=name, **{key: "".join(f"{x}, " for x in each) for key, each in lists.items()}), scope)
+        return cast("Callable[..., None]", scope[name])
+
+    def build(self, device: Device, variant: tuple[Hashable, ...]) -> Compiled:
         key, trial = (self.function, variant), (device, self.function, variant)
         with FIRST_USE:
             if trial in _on_trial:

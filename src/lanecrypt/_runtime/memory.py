@@ -6,7 +6,7 @@ import ctypes
 import mmap
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from .base import Device
+    from .device import Device
+    from .queue import Queue
 
 UNKNOWN_STREAM = -1
 """The stream of GPU memory whose owner has none to offer. A call on it waits for its own work."""
@@ -27,6 +28,8 @@ class Memory:
     """
 
     __slots__ = ("address", "device", "owner", "size", "stream")
+    plain = True
+    """Whether the bytes do lie there, in one run. Those of a View do not."""
 
     def __init__(
         self, address: int, size: int, owner: object = None, device: Device | None = None, stream: int = 0
@@ -38,16 +41,19 @@ class Memory:
         return Memory(self.address + start, max(stop - start, 0), self.owner, self.device, self.stream)
 
     @property
-    def arguments(self) -> tuple[int, ...]:
-        return self.address, self.size
+    def parts(self) -> Sequence[Memory]:
+        """Plain memory that covers all of these bytes."""
+        return (self,)
 
     def overlaps(self, other: Memory) -> bool:
-        start, stop = (max(self.address, other.address), min(self.address + self.size, other.address + other.size))
-        return start < stop and self.device is other.device
+        if not other.plain:
+            return any(map(self.overlaps, other.parts))
+        meets = self.address < other.address + other.size and other.address < self.address + self.size
+        return meets and self.device is other.device and self.size > 0 < other.size
 
     @property
     def __array_interface__(self) -> dict[str, object]:
-        assert self.device is None
+        assert self.device is None and self.plain
         return {"version": 3, "typestr": "|u1", "shape": (self.size,), "data": (self.address, False)}
 
     def array(self, dtype: Any = np.uint8) -> NDArray[Any]:
@@ -56,9 +62,35 @@ class Memory:
 
     def view(self) -> memoryview:
         """Host memory as a buffer. Unlike `array`, it does not keep the owner alive."""
-        assert self.device is None
+        assert self.device is None and self.plain
         view: memoryview = _memoryview_at(self.address or 1, self.size, 0x200)
         return view
+
+
+class View(Memory):
+    """Bytes that a copy has to gather: from a strided array, from several arrays, or from a file.
+
+    `address` is where they start within that whole. A slice that happens to be one run may be plain Memory.
+    """
+
+    plain = False
+
+    def __getitem__(self, span: slice) -> Memory:
+        start, stop, _ = span.indices(self.size)
+        part = object.__new__(type(self))
+        vars(part).update(vars(self))
+        Memory.__init__(part, self.address + start, max(stop - start, 0), self.owner, self.device, self.stream)
+        return part
+
+    @property
+    def parts(self) -> Sequence[Memory]:
+        return ()
+
+    def copy_to(self, queue: Queue, target: Memory) -> None:
+        raise NotImplementedError
+
+    def copy_from(self, queue: Queue, source: Memory) -> None:
+        raise NotImplementedError
 
 
 NOTHING = Memory(0, 0)

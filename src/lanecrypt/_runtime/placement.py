@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import suppress
 
 from .._errors import DeviceError
 from . import CPU, Device, Memory, cuda_device, find
 from .backends.cuda_driver import ordinal_in_use
+from .environment import setting
 from .threads import thread_count
 
 # Rough rates in bytes a second. They need only tell a clear win from a clear loss.
@@ -20,7 +20,7 @@ def named_device(device: object) -> Device | None:
     """The device that the caller or LANECRYPT_DEVICE names, if either does."""
     if device is not None:
         return find(device)
-    if not (name := os.environ.get("LANECRYPT_DEVICE")):
+    if not (name := setting("LANECRYPT_DEVICE")):
         return None
     try:
         return find(name)
@@ -29,7 +29,7 @@ def named_device(device: object) -> Device | None:
 
 
 def place(device: object, data: Memory, work: int = 0, moved: int = 0, *, serial: bool = False) -> Device:
-    """Where to do `work`, as Queue.launch counts it. On a GPU, host data would have `moved` bytes cross the bus."""
+    """Where to do `work`, as Kernel.launch counts it. On a GPU, host data would have `moved` bytes cross the bus."""
     if named := named_device(device):
         return named
     if serial:

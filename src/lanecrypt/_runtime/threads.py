@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from queue import SimpleQueue
 from typing import TypeVar
 
-from .cpu_quota import usable_cores
+from .environment import setting, usable_cores
 from .memory import Memory
 
 T = TypeVar("T")
@@ -21,43 +22,69 @@ GRAIN = 512 << 10
 """The least work that pays for waking a thread, in bytes of something as fast as AES."""
 
 
+class _Local(threading.local):
+    alone = False
+
+
+_local = _Local()
+
+
 def thread_count() -> int:
     """The threads that the process may use, capped by LANECRYPT_THREADS."""
-    allowed, cap = usable_cores(), os.environ.get("LANECRYPT_THREADS", "").strip()
+    if _local.alone:
+        return 1
+    allowed, cap = usable_cores(), setting("LANECRYPT_THREADS").strip()
     if cap and not (cap.isdecimal() and int(cap) > 0):
         raise ValueError(f"LANECRYPT_THREADS must be a positive whole number, but it is {cap!r}")
     return min(allowed, int(cap or allowed))
+
+
+@contextmanager
+def alone(wanted: bool = True) -> Iterator[None]:
+    """This thread asks no other for help, since each has work of its own."""
+    before, _local.alone = _local.alone, wanted or _local.alone
+    try:
+        yield
+    finally:
+        _local.alone = before
+
+
+def taken_from(turns: deque[int]) -> Iterator[int]:
+    """Those that no other thread takes first. Unlike an iterator, a deque is safe with no global lock."""
+    while turns:
+        try:
+            turn = turns.popleft()
+        except IndexError:
+            return
+        yield turn
 
 
 class _Job:
     """Turns that any thread may take. A helper holds a lock for as long as it might be in one."""
 
     def __init__(self, task: Callable[[int], object], count: int) -> None:
-        self.task, self.turns = task, deque(range(count))  # Unlike an iterator, a deque is safe with no global lock.
-        self.helpers: list[threading.RLock] = []
+        self.task, self.turns = task, deque(range(count))
+        self.helpers: set[threading.RLock] = set()
         self.errors: list[BaseException] = []
 
     def take_turns(self) -> None:
-        while self.turns:
-            try:
-                turn = self.turns.popleft()
-            except IndexError:
-                return
+        for turn in taken_from(self.turns):
             self.task(turn)
 
     def help(self) -> None:
         with (busy := threading.RLock()):
-            self.helpers.append(busy)
+            self.helpers.add(busy)
             try:
                 self.take_turns()
             except BaseException as error:
                 self.errors.append(error)
+            self.helpers.remove(busy)
 
     def close(self) -> None:
         """Wait for the helpers, whatever a signal handler raises meanwhile, and however often."""
         try:
             self.turns.clear()
-            for busy in self.helpers:
+            for busy in self.helpers.copy():
                 with busy:
                     pass
             self.task = int  # The job may wait in the queue a while yet, and must not hold the caller's buffers there.
@@ -69,18 +96,15 @@ class _Job:
 class _Pool:
     """ThreadPoolExecutor's futures cost more than a megabyte of AES for each thread, and a signal ends its wait."""
 
-    def __init__(self, name: str) -> None:
-        self.name, self.size = name, 0
+    def __init__(self) -> None:
+        self.size = 0
         self.jobs: SimpleQueue[_Job] = SimpleQueue()
 
-    def run(self, job: _Job, helpers: int, first: Callable[[], T]) -> T:
-        """This thread calls `first` and then joins in. No helper outlives the call, whose buffers it writes to."""
+    def run(self, job: _Job, helpers: int, lead: Callable[[], None]) -> None:
+        """This thread calls `lead`. No helper outlives the call, whose buffers it writes to."""
         try:
-            self._offer(job, helpers)
-            try:
-                result = first()
-            finally:
-                job.take_turns()
+            self.offer(job, helpers)
+            lead()
         finally:
             try:
                 job.close()
@@ -89,12 +113,11 @@ class _Pool:
                 raise
         if job.errors:
             raise job.errors.pop(0)
-        return result
 
-    def _offer(self, job: _Job, helpers: int) -> None:
+    def offer(self, job: _Job, helpers: int) -> None:
         with suppress(RuntimeError):  # No thread can start once the interpreter is shutting down.
             while self.size < helpers:
-                threading.Thread(target=self._serve, name=self.name, daemon=True).start()
+                threading.Thread(target=self._serve, name="lanecrypt", daemon=True).start()
                 self.size += 1
         for _ in range(min(helpers, self.size)):
             self.jobs.put(job)
@@ -114,12 +137,44 @@ def in_parallel(task: Callable[[int], object], count: int) -> None:
 
     A task should hold the owners of its memory, so that not even a helper that was left behind could do harm.
     """
-    _pool("lanecrypt").run(_Job(task, count), min(thread_count(), count) - 1, int)
+    job = _Job(task, count)
+    _pool().run(job, min(thread_count(), count) - 1, job.take_turns)
 
 
-def beside(work: Callable[[], T], chores: Sequence[Callable[[], object]]) -> T:
-    """Do the work on this thread, while threads that do no computing do chores such as reading and writing."""
-    return _pool("lanecrypt-io").run(_Job(lambda i: chores[i](), len(chores)), len(chores), work)
+def in_order(make: Callable[[int], T], take: Callable[[T], bool], ahead: int) -> None:
+    """Call take(make(0)), take(make(1)) and so on, until `take` returns false. Only `make` may run on other threads.
+
+    make(i + ahead) begins only once result i is taken. An error of `make` is raised when its turn comes.
+    """
+    outcomes: list[SimpleQueue[T | BaseException]] = [SimpleQueue() for _ in range(ahead)]
+    job, helpers = _Job(partial(_make_into, outcomes, make), ahead), min(thread_count(), ahead)
+    _pool().run(job, helpers * (helpers > 1), partial(_take_in_order, job, outcomes, take, helpers > 1))
+
+
+def _make_into(outcomes: list[SimpleQueue[T | BaseException]], make: Callable[[int], T], turn: int) -> None:
+    outcome = outcomes[turn % len(outcomes)]
+    try:
+        outcome.put(make(turn))
+    except BaseException as error:
+        outcome.put(error)
+
+
+def _take_in_order(
+    job: _Job, outcomes: list[SimpleQueue[T | BaseException]], take: Callable[[T], bool], helped: bool
+) -> None:
+    for turn in itertools.count():
+        try:
+            job.turns.remove(turn)
+        except ValueError:  # A helper has it.
+            pass
+        else:
+            job.task(turn)
+        if isinstance(outcome := outcomes[turn % len(outcomes)].get(), BaseException):
+            raise outcome
+        if not take(outcome):
+            return
+        job.turns.append(turn + len(outcomes))
+        _pool().offer(job, helped)
 
 
 def in_parts(task: Callable[[int, int], object], size: int) -> None:

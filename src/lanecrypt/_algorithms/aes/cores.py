@@ -33,11 +33,10 @@ from ..._ir import (
 )
 from ..._kernels.access import zeros
 from ..._primitives import aes
+from ..block_modes.core import Core, Keystream
 
 RoundKeys = Callable[[int], Word]
 """The key for a round: one block for all, or a block for each."""
-Keystream = Callable[[Word], list[Word]]
-"""The encryption of consecutive counter blocks, from the 32-bit count of the first."""
 
 _SHIFT_ROWS = [(i + 4 * (i % 4)) % 16 for i in range(16)]
 _UNSHIFT_ROWS = [(i - 4 * (i % 4)) % 16 for i in range(16)]
@@ -58,12 +57,10 @@ def aes_core(target: Target, key_size: int, decrypt: bool, budget: int = 0, own_
     return _X86(key_size, decrypt, target.vector_bits // 8 if "vaes" in target.features else 16)
 
 
-class Aes:
+class Aes(Core):
     """The core for a CPU without AES instructions. It is slow: to look up nothing, it scans the whole S-box."""
 
-    block_size = aes.BLOCK_SIZE
-    register, registers = 16, 1
-    """The bytes in a vector, and how many vectors keep the machine busy."""
+    register, registers, rows, row_register = 16, 1, 8, 128
 
     def __init__(self, key_size: int, decrypt: bool) -> None:
         self.key_size, self.rounds, self.decrypt = key_size, key_size // 4 + 6, decrypt
@@ -71,7 +68,10 @@ class Aes:
     def shared_keys(self, keys: Keys) -> RoundKeys:
         return lambda round_: keys.load(16 * round_, 32, 4)
 
-    def own_keys(self, keys: Sequence[Word]) -> RoundKeys:
+    def own_keys(self, parts: Sequence[Sequence[Word]]) -> RoundKeys:
+        return self.expand([join(key) for key in zip(*[join(part).split(4) for part in parts], strict=True)])
+
+    def expand(self, keys: Sequence[Word]) -> RoundKeys:
         """Expand a key for each block of a vector."""
         rows = len(keys)
         w = aes.expand_key([join([key[i] for key in keys]) for i in range(self.key_size // 4)], self._sub_words)
@@ -178,6 +178,10 @@ class _Arm(Aes):
 TABLE_SIZE = 256 * 32 * 4
 
 
+def table_count(budget: int) -> int:
+    return next(count for count in (4, 2, 1) if count == 1 or count * TABLE_SIZE <= budget)
+
+
 class _Tables(Aes):
     """Round tables in shared memory, with every entry copied to all 32 banks.
 
@@ -185,9 +189,11 @@ class _Tables(Aes):
     room for four tables there is one for each row. With fewer, rotations stand in for the others.
     """
 
+    rows, row_register = 1, 16
+
     def __init__(self, key_size: int, decrypt: bool, budget: int, own_keys: bool) -> None:
         super().__init__(key_size, decrypt)
-        self.count = next(count for count in (4, 2, 1) if count == 1 or count * TABLE_SIZE <= budget)
+        self.count = table_count(budget)
         self.bank = 4 * (thread() & 31)
         self.tables, entries = shared(self.count * TABLE_SIZE, "banked"), table(aes.round_table(decrypt))
         for quad in together(256 * 8):

@@ -1,8 +1,8 @@
-"""ECB, CBC and CTR (SP 800-38A) and PKCS#7 padding, for AES and DES: one long message, or rows."""
+"""ECB, CBC and CTR (SP 800-38A) and PKCS#7 padding, for any block cipher: one long message, or rows."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from ..._ir import (
@@ -28,13 +28,10 @@ from ..._ir import (
     word,
 )
 from ..._kernels.access import Tile, available, either, read, write, zero_past, zeros
-from ..._kernels.rows import Order, Rows
-from ..aes import layout
-from ..aes.cores import Aes, aes_core
-from ..des.core import Des
+from ..._kernels.rows import Order, Rows, Window
+from .core import BlockCipher, Core
 
-Family = Literal["aes", "des"]
-Mode = Literal["ecb", "cbc", "ctr", "gcm"]
+Mode = Literal["ecb", "cbc", "ctr"]
 Step = Literal["encrypt", "decrypt", "measure"]
 
 
@@ -43,20 +40,18 @@ def _xor(a: Sequence[Word], b: Sequence[Word]) -> list[Word]:
 
 
 def cipher_blocks(
-    target: Target, family: Family, key_size: int, mode: Mode, decrypt: bool, own_keys: bool, /,
-    source: Pointer, sink: Pointer, block_keys: Pointer, count: Word, keys: Keys,
+    target: Target, cipher: BlockCipher, mode: Mode, decrypt: bool, own_keys: bool, /,
+    source: Pointer, sink: Pointer, block_keys: Pointer, count: Word, iv: Keys, keys: Keys,
 ) -> None:  # fmt: skip
     """The modes whose blocks are independent: ECB, CTR, and CBC decryption.
 
-    CTR's low 32 bits start at `count` and must not wrap. With `own_keys`, DES has a key for each block.
+    CTR's low 32 bits start at `count` and must not wrap. With `own_keys`, each block has a key of its own size.
     """
-    group_of(1024 if family == "aes" else 128, team=32)
-    core: Any = (
-        aes_core(target, key_size, decrypt, target.shared_size) if family == "aes" else Des(target, key_size, decrypt)
-    )
+    group_of(cipher.threads[0], team=32)
+    core = cipher.core(target, decrypt, target.shared_size, own_keys)
     tile, schedule = Tile(target, core.register, core.registers), None if own_keys else core.shared_keys(keys)
     # A thread's blocks are a multiple of 256 apart, so the last byte of its counter never changes.
-    keystream = core.keystream(schedule, keys.load(layout.IV, 32, 4), 14) if mode == "ctr" else None
+    keystream = core.keystream(schedule, iv.load(0, 32, 4), 14) if mode == "ctr" else None
     for first in items(tile.size):
         at = first + tile.start
         blocks = tile.load(source, at)
@@ -65,8 +60,8 @@ def cipher_blocks(
         else:
             result = core.apply(blocks, schedule or core.own_keys([tile.load(block_keys, at)]))
         if mode == "cbc":
-            size, previous = core.block_size // 4, tile.load(source, at - core.block_size)
-            opening = join([keys.load(layout.IV, 32, size), blocks[0]])[: blocks[0].lanes]
+            size, previous = cipher.block_size // 4, tile.load(source, at - cipher.block_size)
+            opening = join([iv.load(0, 32, size), blocks[0]])[: blocks[0].lanes]
             result = _xor(result, [select(at == 0, opening, previous[0]), *previous[1:]])
         tile.store(sink, at, result)
 
@@ -74,9 +69,9 @@ def cipher_blocks(
 class _Stage:
     """One block from each of several rows. Rows come and go one by one, and the cipher takes all at once."""
 
-    def __init__(self, core: Aes | Des, width: int) -> None:
-        self.block, self.size = core.block_size, width * core.block_size
-        self.register = self.size if isinstance(core, Aes) else core.register
+    def __init__(self, core: Core, block_size: int) -> None:
+        self.block, self.size = block_size, core.rows * block_size
+        self.register = core.row_register
         self.memory = private(self.size)
 
     def put(self, lane: Value, block: Word) -> None:
@@ -96,8 +91,8 @@ class _Stage:
 
 
 def cipher_rows(
-    target: Target, family: Family, key_size: int, mode: Mode, step: Step, own_keys: bool, /,
-    rows: Rows, out: Rows, ivs: Rows, key_rows: Rows, order: Order, pads: Public, keys: Keys,
+    target: Target, cipher: BlockCipher, mode: Mode, step: Step, own_keys: bool, /,
+    rows: Rows, out: Rows, ivs: Rows, key_rows: Rows, order: Order, window: Window, pads: Public, keys: Keys,
 ) -> None:  # fmt: skip
     """Each row in its own lane, block by block. The size of its row in `out` says how much there is to do.
 
@@ -105,11 +100,9 @@ def cipher_rows(
     those sizes, "measure" decrypts only last blocks, and writes each padding's length, or 0 if it is bad.
     """
     decrypt = step != "encrypt"
-    group_of(256 if family == "aes" else 64)
-    core: Any = aes_core(target, key_size, decrypt, 0, own_keys) if family == "aes" else Des(target, key_size, decrypt)
-    size = core.block_size
-    width = core.register * core.registers // size if family == "des" or target.gpu else 8
-    schedule, stage = None if own_keys else core.shared_keys(keys), _Stage(core, width)
+    group_of(cipher.threads[1])
+    core, size = cipher.core(target, decrypt, 0, own_keys), cipher.block_size
+    schedule, stage, width = None if own_keys else core.shared_keys(keys), _Stage(core, size), core.rows
     for first in items(width):
 
         def lanes(first: Word = first) -> Iterable[tuple[Value, Word]]:
@@ -119,16 +112,18 @@ def cipher_rows(
         def start_of(row: Pointer, at: Value) -> Value:
             return row.size - minimum(row.size, size) if step == "measure" else at
 
-        row_keys = schedule or _own_keys(core, width, lanes, key_rows)
+        row_keys = schedule or _own_keys(cipher, core, lanes, key_rows)
         longest = Variable(word(size, 64))
         for lane, index in lanes():
             if step != "measure":
                 longest.value = maximum(longest.value, out.row(index).size)
-            if mode != "ecb":
-                row = rows.row(index)
-                stage.put(lane, _before(row, start_of(row, 0), ivs.row(index), size))
+            if mode == "ctr":
+                stage.put(lane, _advance(read(ivs.row(index), 0, size), window.start // size))
+            elif mode == "cbc":
+                sealed = (rows if decrypt else out).row(index)
+                stage.put(lane, _before(sealed, start_of(sealed, window.start), ivs.row(index), size))
         chain = Variables(stage.vectors if mode != "ecb" else [])
-        for at in loop(0, longest.value, size):
+        for at in loop(window.start, minimum(longest.value, window.stop), size):
             for lane, index in lanes():
                 row = rows.row(index)
                 block = read(row, start_of(row, at), size)
@@ -141,15 +136,11 @@ def cipher_rows(
                     write(out.row(index), at, stage.get(lane))
 
 
-def _own_keys(core: Aes | Des, width: int, lanes: Any, key_rows: Rows) -> Any:
-    if isinstance(core, Aes):
-        memory = private(32 * width)
-        for lane, index in lanes():
-            memory.store(32 * lane, read(key_rows.row(index), 0, 32))
-        return core.own_keys([memory.load(32 * lane, 32, 8) for lane in range(width)])
-    stages = [_Stage(core, width) for _ in range(core.key_size // 8)]
+def _own_keys(cipher: BlockCipher, core: Core, lanes: Callable[[], Iterable[tuple[Value, Word]]], rows: Rows) -> Any:
+    size = cipher.block_size
+    stages = [_Stage(core, size) for _ in range(0, cipher.key_size, size)]
     for lane, index in lanes():
-        for stage, part in zip(stages, read(key_rows.row(index), 0, core.key_size).split(2), strict=True):
+        for stage, part in zip(stages, read(rows.row(index), 0, size * len(stages)).split(size // 4), strict=True):
             stage.put(lane, part)
     return core.own_keys([stage.vectors for stage in stages])
 
@@ -164,17 +155,17 @@ def _apply_mode(mode: Mode, decrypt: bool, cipher: Any, blocks: list[Word], chai
     if mode == "ecb":
         return list(cipher(blocks))
     if mode == "ctr":
-        chain.values = [_increment(counters) for counters in before]
+        chain.values = [_advance(counters, 1) for counters in before]
         return _xor(blocks, cipher(before))
     chain.values = blocks if decrypt else cipher(_xor(blocks, before))
     return _xor(cipher(blocks), before) if decrypt else chain.values
 
 
-def _increment(counters: Word) -> Word:
-    """Add one to each big-endian number of 128 bits."""
+def _advance(counters: Word, count: Value) -> Word:
+    """Add to each big-endian number of 128 bits."""
     halves = byteswap(counters.view(64))
-    carries = (halves.rearrange((1, 1)) == 2**64 - 1).to(64)
-    return byteswap(halves + (carries | constant([0, 1], 64).repeat(halves.lanes // 2))).view(32)
+    carries, high = (~halves.rearrange((1, 1)) < count).to(64), constant([-1, 0], 64).repeat(halves.lanes // 2)
+    return byteswap(halves + (carries & high | ~high & count)).view(32)
 
 
 def _pad(block: Word, count: Value) -> Word:

@@ -1,182 +1,254 @@
-"""AES-GCM: the launches for one message and for Cobblestone's chunks. Arguments are already checked."""
+"""AES-GCM: the launches for one message, for rows and for chunks. Arguments are already checked."""
 
 from __future__ import annotations
 
 import hmac
-from functools import partial
+import struct
+from collections.abc import Sequence
+from itertools import accumulate
 
-from ..._first_use import library
+from ..._ir import Target
+from ..._keys import expanded
+from ..._layouts.rows import Rows
+from ..._layouts.survey import erase
 from ..._layouts.trials import Trial, in_each_layout, noise
-from ..._messages.cobblestone import CHUNK_SIZE, SEALED_CHUNK_SIZE
+from ..._primitives import ghash
 from ..._runtime import NOTHING, Device, Kernel, Memory, Queue, of_bytes
-from .. import openssl
-from ..registry import CIPHERS, Cipher
-from ..schedules import prepare
-from . import kernels
+from ..aes.cipher import AES, AesCipher, schedule_on_ints
+from ..batch import NO_ROWS, Batch
+from ..cipher import Aead, Chunks, CipherState, KeyedCipher
+from ..openssl import OpenSsl
+from . import kernels, row_kernels
+from .answers import ANSWERS
+from .ghash import KEYS_SIZE, POWER_COUNT, POWERS
 from .kernels import NONCE_SIZE, TAG_SIZE
 
-LONGEST_MESSAGE = 2**36 - 32
-_MOST_CHUNKS = 1 << 18
-"""This bounds the partial sums of one launch, which on a GPU are 512 bytes for each chunk."""
-_MOST_SUMS = 1 << 14
-"""A long message has about this many chunks at most, since a CPU joins their sums one by one."""
+_COST = 2
+_LONG_ROW = 1024
+"""From this size on, a row's text is shared among the threads of a warp or the blocks of a vector."""
+_PART = 8 << 10
+_NO_COUNTER = of_bytes(bytes(16))
 
 
-def cipher_for(key_size: int) -> Cipher:
-    return CIPHERS[f"aes-{8 * key_size}-gcm"]
+class Gcm(Aead):
+    openssl: OpenSsl
+    cost, lane_limit = _COST, 256 << 10
+
+    def __init__(self, block: AesCipher) -> None:
+        self.block, self.name, self.key_size = block, f"{block.name}-gcm", block.key_size
+        self.openssl = OpenSsl(block.in_openssl, "GCM", NONCE_SIZE, timing_safe=True)
+        self.answers = [each for each in ANSWERS if each.algorithm == self.name]
+
+    def keyed(self, queue: Queue, key: Memory, decrypt: bool) -> _Keyed:
+        return _Keyed(self.key_size, NOTHING if key is NOTHING else expanded(queue, key, KEYS_SIZE, _expand), decrypt)
+
+    def suits(self, target: Target) -> bool:
+        return self.block.suits(target)
+
+    def spreads(self, own_keys: bool, iv_sizes: Sequence[int]) -> bool:
+        """A warp's tables are those of one key."""
+        return not own_keys and all(size == NONCE_SIZE for size in iv_sizes)
+
+    def check_iv_size(self, size: int) -> None:
+        if size < 8:
+            raise ValueError(f"an IV for {self.name} is at least 8 bytes, and best 12, but this one is {size}")
+
+    def check_size(self, size: int, decrypt: bool, padded: bool, what: str = "this one") -> None:
+        if size - TAG_SIZE * decrypt > 2**36 - 32:
+            raise ValueError(f"a GCM message is at most 2^36 - 32 bytes, but {what} is {size}; use lanecrypt.encrypt")
 
 
-def new_flag(queue: Queue) -> Memory:
-    flag = queue.scratch(4)
-    queue.fill(flag)
-    return flag
+def _expand(host: Queue, key: Memory, keys: Memory) -> None:
+    _SCHEDULE.launch(host, 1, 0, key_size=key.size, key=key, keys=keys)
 
 
-def is_set(queue: Queue, flag: Memory) -> bool:
-    return any(queue.read(flag))
+class _Keyed(KeyedCipher):
+    def __init__(self, key_size: int, keys: Memory, decrypt: bool) -> None:
+        self.key_size, self.keys, self.decrypt = key_size, keys, decrypt
 
+    def start(self, queue: Queue, iv: Memory, aad: Memory, size: int) -> CipherState:
+        return _State(queue, self, iv, aad, size)
 
-def message(
-    queue: Queue,
-    key: Memory,
-    iv: Memory,
-    aad: Memory,
-    source: Memory,
-    sink: Memory,
-    tag: bytes | None,
-    own: bool = False,
-) -> bytes | None:
-    """Encrypt and return the tag. Or, given a tag, decrypt, and return None if it is wrong."""
-    cipher, device, decrypt = cipher_for(key.size), queue.device, tag is not None
-    if not own and iv.size <= 128 and openssl.takes_over(device, cipher, decrypt):
-        return _openssl_message(queue, key, bytes(iv.view()), aad, source, sink, tag)
-    keys, warp = prepare(queue, cipher, key, iv), device.target.warp
-    size = CHUNK_SIZE << min((source.size // (CHUNK_SIZE * _MOST_SUMS)).bit_length(), 10)
-    sums, first = queue.host_scratch(16 * -(-source.size // size) + TAG_SIZE), 0
-    for given, made in queue.exchange(source, sink):
-        count, chunks = -(-given.size // size), (given.size, size, 0, first)
-        kernel, place = (
-            _CHUNKS.on(device, key.size, decrypt, iv.size == NONCE_SIZE),
-            sums[16 * first : 16 * (first + count)],
-        )
-        if queue.owns(sums):
-            queue.launch(kernel, count, cipher.cost * given.size, given, made, *chunks, place, keys)
-        else:
-            mark, partial, joined = queue.mark(), queue.scratch(16 * warp * count), queue.scratch(16 * count)
-            queue.launch(kernel, count, 0, given, made, *chunks, partial, keys)
-            queue.launch(_TAGS.on(device, key.size, "sum"), count, 0, joined, *chunks, partial, NOTHING, keys)
-            queue.copy(place, joined)
-            queue.release(mark)
-        first += count
-    with queue.at(sums) as host:
-        arguments = aad, source.size, size, 0, 0, sums[:-TAG_SIZE], sums[-TAG_SIZE:], keys
-        host.launch(_FINISH.on(device.host, key.size), 1, 0, *arguments)
-    computed = queue.read(sums[-TAG_SIZE:])
-    return computed if tag is None or hmac.compare_digest(computed, tag) else None
-
-
-def _openssl_message(
-    queue: Queue, key: Memory, iv: bytes, aad: Memory, source: Memory, sink: Memory, tag: bytes | None
-) -> bytes | None:
-    context = openssl.start(cipher_for(key.size), key.view(), iv, tag is not None)
-    context.authenticate_additional_data(aad.view())
-    for given, made in queue.exchange(source, sink):
-        openssl.feed(context, given, made)
-    try:
-        context.finalize() if tag is None else context.finalize_with_tag(tag)
-    except library("cryptography.exceptions").InvalidTag:
-        return None
-    return tag or bytes(context.tag)
-
-
-class Chunks:
-    """The chunks of one Cobblestone message, in any order. After decrypting, ask `intact` before using them."""
-
-    def __init__(self, queue: Queue, key: bytes, base_nonce: bytes, decrypt: bool, own: bool = False) -> None:
-        self.queue, self.key, self.base_nonce, self.decrypt = queue, of_bytes(key), base_nonce, decrypt
-        delegated = not own and openssl.takes_over(queue.device, cipher_for(len(key)), decrypt)
-        self.keys = None if delegated else prepare(queue, cipher_for(len(key)), self.key, of_bytes(base_nonce))
-        self.failed = new_flag(queue) if decrypt else NOTHING
-
-    def intact(self) -> bool:
-        """Whether every chunk so far had the right tag. It waits for them."""
-        return not is_set(self.queue, self.failed)
-
-    def run(self, plain: Memory, sealed: Memory, first: int) -> None:
-        """Turn one into the other, from chunk number `first`. Both are local, and only the last chunk may be short."""
-        for at in range(0, -(-sealed.size // SEALED_CHUNK_SIZE), _MOST_CHUNKS):
-            stop = at + _MOST_CHUNKS
-            parts = (
-                plain[at * CHUNK_SIZE : stop * CHUNK_SIZE],
-                sealed[at * SEALED_CHUNK_SIZE : stop * SEALED_CHUNK_SIZE],
-            )
-            (self._launch if self.keys else self._delegate)(*parts, first + at)
-
-    def _launch(self, plain: Memory, sealed: Memory, first: int) -> None:
-        queue, device, key_size, keys = self.queue, self.queue.device, self.key.size, self.keys or NOTHING
-        count, chunks, mark = (
-            -(-sealed.size // SEALED_CHUNK_SIZE),
-            (plain.size, CHUNK_SIZE, TAG_SIZE, first),
-            queue.mark(),
-        )
-        sums, ends = (
-            queue.scratch(16 * device.target.warp * count),
-            (sealed, plain) if self.decrypt else (plain, sealed),
-        )
-        queue.launch(
-            _CHUNKS.on(device, key_size, self.decrypt, True), count, 2 * plain.size, *ends, *chunks, sums, keys
-        )
-        kernel = _TAGS.on(device, key_size, "verify" if self.decrypt else "write")
-        queue.launch(kernel, count, 256 * count, sealed, *chunks, sums, self.failed, keys)
+    def chunks(self, queue: Queue, base_nonce: bytes, chunks: Chunks, source: Memory, sink: Memory) -> bool:
+        mark, failed = queue.mark(), queue.mailbox(4) if self.decrypt else NOTHING
+        spare = NOTHING if kernels.room_for_sums(queue.device.target) else queue.scratch(16 * chunks.count)
+        _CHUNKS.launch(
+            queue, chunks.count, _COST * chunks.total, key_size=self.key_size, decrypt=self.decrypt, source=source,
+            sink=sink, chunks=chunks, spare=spare, failed=failed, nonce=of_bytes(base_nonce), keys=self.keys,
+        )  # fmt: skip
+        intact = not (self.decrypt and any(queue.read(failed)))
         queue.release(mark)
+        return intact
 
-    def _delegate(self, plain: Memory, sealed: Memory, first: int) -> None:
-        queue = self.queue
-        for i, at in enumerate(range(0, sealed.size, SEALED_CHUNK_SIZE)):
-            text, chunk = plain[i * CHUNK_SIZE : (i + 1) * CHUNK_SIZE], sealed[at : at + SEALED_CHUNK_SIZE]
-            nonce = (int.from_bytes(self.base_nonce) ^ first + i).to_bytes(NONCE_SIZE)
-            body, tag = chunk[:-TAG_SIZE], chunk[-TAG_SIZE:]
-            if not self.decrypt:
-                queue.write(tag, _openssl_message(queue, self.key, nonce, NOTHING, text, body, None) or b"")
-            elif not _openssl_message(queue, self.key, nonce, NOTHING, body, text, queue.read(tag)):
-                queue.fill(self.failed, 1)
+    def segments(
+        self, queue: Queue, rows: Rows, out: Rows, size: int, sums: Memory, *, ivs: Rows = NO_ROWS, header: int = 0,
+        shortest: int = 0, counter: Memory = _NO_COUNTER, public_count: bool = True, before: int = 0, after: int = 0,
+    ) -> None:  # fmt: skip
+        parts = size // _PART + 1
+        _SEGMENTS.launch(
+            queue, parts, _COST * size, key_size=self.key_size, public_count=public_count, decrypt=self.decrypt,
+            rows=rows, out=out, ivs=ivs, header=header, shortest=shortest, parts=parts, before=before, after=after,
+            sums=sums, counter=counter, keys=self.keys,
+        )  # fmt: skip
+
+    def rows(self, queue: Queue, batch: Batch, header: int) -> bool:
+        failed = queue.mailbox(4) if self.decrypt else NOTHING
+        self.close_rows(queue, batch, header, failed, batch.spread and batch.survey.longest >= _LONG_ROW)
+        if self.decrypt and any(queue.read(failed)):
+            erase(queue, batch.out, batch.verdicts.data, batch.size)
+            return False
+        return True
+
+    def close_rows(self, queue: Queue, batch: Batch, header: int, failed: Memory, summed: bool) -> None:
+        """Warps take the long texts, if they are to be `summed`. Then a lane does the rest of each row."""
+        rows, out, sums, work = batch.rows, batch.out, NOTHING, 4 * batch.size
+        ivs = rows if header and self.decrypt else batch.ivs
+        if summed:
+            sums, work = queue.zeros(16 * rows.count), min(work, 4 * _LONG_ROW * rows.count)
+            self.segments(queue, rows, out, batch.size, sums, ivs=ivs, header=header, shortest=_LONG_ROW)
+        order, work = (
+            (NOTHING, 0) if summed and batch.survey.shortest >= 2 * _LONG_ROW else (batch.lane_order(queue), work)
+        )
+        _ROWS.launch(
+            queue, rows.count, work + 200 * rows.count, key_size=self.key_size, decrypt=self.decrypt,
+            own_keys=self.keys is NOTHING, summed=summed, rows=rows, out=out, ivs=ivs, aads=batch.aads,
+            key_rows=batch.keys, order=order, header=header, long=_LONG_ROW, sums=sums, verdicts=batch.verdicts.data,
+            failed=failed, keys=self.keys,
+        )  # fmt: skip
 
 
-def forgeries(sealed: bytes) -> list[bytes]:
-    """For known-answer checks, the message with a different bit wrong in each byte of its tag."""
+class _State(CipherState):
+    """Each piece adds its part of the hash to one sum, which the host closes."""
+
+    def __init__(self, queue: Queue, keyed: _Keyed, iv: Memory, aad: Memory, size: int) -> None:
+        self.keyed, self.aad, self.size, self.done = keyed, aad, size, 0
+        self.total, self.public_count = queue.zeros(16), iv.size == NONCE_SIZE
+        if self.public_count:
+            self.counter = of_bytes(queue.read(iv) + b"\0\0\0\1")
+        else:
+            self.counter = queue.host_scratch(16)
+            _COUNTER.launch(queue.host, 1, 0, iv=iv, counter=self.counter, keys=keyed.keys)
+
+    def update(self, queue: Queue, source: Memory, sink: Memory) -> None:
+        before, self.done = self.done, self.done + source.size
+        self.keyed.segments(
+            queue, Rows.repeated(source), Rows.repeated(sink), source.size, self.total, counter=self.counter,
+            public_count=self.public_count, before=before, after=self.size - self.done,
+        )  # fmt: skip
+
+    def tag(self, queue: Queue) -> bytes:
+        keyed, total = self.keyed, queue.download(self.total)
+        _TAG.launch(
+            queue.host, 1, 0, key_size=keyed.key_size, associated=self.aad, size=self.size, total=total,
+            counter=self.counter, keys=keyed.keys,
+        )  # fmt: skip
+        return queue.read(total)
+
+    def verify(self, queue: Queue, tag: bytes) -> bool:
+        return hmac.compare_digest(self.tag(queue), tag)
+
+
+CIPHERS = [*map(Gcm, AES)]
+BY_KEY_SIZE = {cipher.key_size: cipher for cipher in CIPHERS}
+
+
+def _forgeries(sealed: bytes) -> list[bytes]:
+    """The message with a different bit wrong in each byte of its tag."""
     return [(int.from_bytes(sealed) ^ 1 << 8 * at + at % 8).to_bytes(len(sealed)) for at in range(TAG_SIZE)]
 
 
 @in_each_layout
-def _check_message(trial: Trial, key_size: int, decrypt: bool = False, public_count: bool = True) -> None:
-    key, iv, aad = noise(key_size), noise(NONCE_SIZE if public_count else 20), noise(70)
-    plain = noise(2 * CHUNK_SIZE + 999)
-    sealed = openssl.reference(cipher_for(key_size), key, iv, plain, aad)
-    (given, wanted), tag = (sealed[:-TAG_SIZE], plain)[:: 1 if decrypt else -1], sealed[-TAG_SIZE:]
-    arguments = of_bytes(key), of_bytes(iv), of_bytes(aad), trial.place(given), trial.expect(wanted)
-    trial.require(message(trial.queue, *arguments, tag if decrypt else None, own=True) == tag)
+def _check_schedule(trial: Trial, key_size: int) -> None:
+    """Against the same mathematics on ints. The kernels that use it are checked against OpenSSL."""
+    key = noise(key_size)
+    zeros_sealed = OpenSsl(BY_KEY_SIZE[key_size].block.in_openssl, "ECB", 0, True).encrypt(key, b"", bytes(16))
+    h = ghash.twist(struct.unpack("<2Q", zeros_sealed[::-1]))
+    powers = b"".join(struct.pack("<2Q", *each) for each in [*accumulate([h] * POWER_COUNT, ghash.dot)][::-1])
+    expected = schedule_on_ints(key, False).ljust(POWERS, b"\0") + powers
+    _expand(trial.queue, trial.place(key), trial.expect(expected, before=bytes(len(expected))))
 
 
 @in_each_layout
-def _check_chunks(trial: Trial, key_size: int, decrypt: bool) -> None:
-    """Two chunks from so far along a message that their numbers carry past 32 bits."""
-    key, base, first = noise(key_size), noise(NONCE_SIZE), 2**32 - 1
-    plain, chunks = [noise(CHUNK_SIZE), noise(999)], Chunks(trial.queue, key, base, decrypt, own=True)
+def _check_chunks(trial: Trial, key_size: int) -> None:
+    """Chunks from so far along a message that their numbers carry past 32 bits."""
+    cipher, key, base, first, queue = BY_KEY_SIZE[key_size], noise(key_size), noise(NONCE_SIZE), 2**32 - 1, trial.queue
+    plain = [noise(2048), noise(2048, 1), noise(999)]
     nonces = [(int.from_bytes(base) ^ first + i).to_bytes(NONCE_SIZE) for i in range(len(plain))]
-    sealed = list(map(partial(openssl.reference, cipher_for(key_size), key), nonces, plain))
-    if not decrypt:
-        return chunks.run(trial.place(b"".join(plain)), trial.expect(b"".join(sealed)), first)
-    chunks.run(trial.expect(b"".join(plain)), trial.place(b"".join(sealed)), first)
-    trial.require(chunks.intact())
-    for forged in forgeries(sealed[1]):
-        trial.queue.fill(chunks.failed)
-        chunks.run(trial.queue.scratch(len(plain[1])), trial.place(forged), first + 1)
-        trial.require(trial.queue.read(chunks.failed) == b"\1\0\0\0")
+    sealed = [cipher.openssl.encrypt(key, nonce, text) for nonce, text in zip(nonces, plain, strict=True)]
+    sealer, opener = (cipher.keyed(queue, of_bytes(key), decrypt) for decrypt in (False, True))
+    whole, sealed_whole = b"".join(plain), b"".join(sealed)
+    chunks = Chunks(len(plain), 2048, len(whole), first)
+    sealer.chunks(queue, base, chunks, trial.place(whole), trial.expect(sealed_whole))
+    trial.require(opener.chunks(queue, base, chunks, trial.place(sealed_whole), trial.expect(whole)))
+    last, room = Chunks(1, 2048, 999, first + 2), queue.scratch(999)
+    for forged in _forgeries(sealed[-1]):
+        trial.require(not opener.chunks(queue, base, last, trial.place(forged), room))
 
 
-def _check_tags(device: Device, key_size: int, result: str) -> bool:
-    return _check_message(device, key_size) if result == "sum" else _check_chunks(device, key_size, result == "verify")
+@in_each_layout
+def _check_message(trial: Trial, key_size: int = 16, public_count: bool = False) -> None:
+    """Two pieces, of which the first has several parts."""
+    cipher, key, aad, queue = BY_KEY_SIZE[key_size], noise(key_size), noise(70), trial.queue
+    iv, plain, edge = noise(NONCE_SIZE if public_count else 75), noise(2 * _PART + 1999), 2 * _PART + 16
+    sealed = cipher.openssl.encrypt(key, iv, plain, aad)
+    for decrypt, given, wanted in (False, plain, sealed[:-TAG_SIZE]), (True, sealed[:-TAG_SIZE], plain):
+        state = cipher.keyed(queue, of_bytes(key), decrypt).start(queue, of_bytes(iv), of_bytes(aad), len(plain))
+        for piece in slice(edge), slice(edge, None):
+            state.update(queue, trial.place(given[piece]), trial.expect(wanted[piece]))
+        trial.require(state.verify(queue, sealed[-TAG_SIZE:]))
 
 
-_CHUNKS, _FINISH = Kernel(kernels.gcm_chunks, _check_message), Kernel(kernels.gcm_finish, _check_message)
-_TAGS = Kernel(kernels.gcm_tags, _check_tags)
+@in_each_layout
+def _check_rows(trial: Trial, key_size: int, decrypt: bool, own_keys: bool, summed: bool) -> None:
+    """Good rows behind their nonces. Then rows with IVs of any size, and when decrypting, bad ones among them."""
+    cipher, sizes = BY_KEY_SIZE[key_size], (69, 48, 0, 1, 15, 16, 17, 38)
+    for header in NONCE_SIZE, 0:
+        plain = trial.messages(*((_PART + 69, *sizes, _LONG_ROW) if summed and header else sizes))
+        keys = [noise(key_size, i * own_keys) for i in range(len(plain))]
+        ivs = [noise(header or (NONCE_SIZE, 33, 8)[i % 3], i) for i in range(len(plain))]
+        aads = [noise(11 * i + 2) for i in range(len(plain))]
+        sealed = [
+            iv[:header] + body
+            for iv, body in zip(ivs, map(cipher.openssl.encrypt, keys, ivs, plain, aads), strict=True)
+        ]
+        bad = [*_forgeries(sealed[-1]), sealed[-1][: TAG_SIZE - 1]] if decrypt and not header else []
+        others = {
+            role: trial.rows(each + each[-1:] * len(bad))
+            for role, each in (("ivs", ivs), ("aads", aads), ("keys", keys))
+        }
+        if decrypt:
+            out = trial.expect_rows(plain + [plain[-1][: len(row[TAG_SIZE:])] for row in bad])
+            verdicts = trial.expect_each([b"\1"] * len(plain) + [b"\0"] * len(bad), b"\0")
+            batch = Batch.on_trial(trial, trial.rows(sealed + bad), out, verdicts=Rows.repeated(verdicts), **others)
+        else:
+            batch = Batch.on_trial(trial, trial.rows(plain), trial.expect_rows(sealed), **others)
+        keyed = cipher.keyed(trial.queue, NOTHING if own_keys else of_bytes(keys[0]), decrypt)
+        keyed.close_rows(trial.queue, batch, header, trial.expect_flag(bool(bad)), summed)
+
+
+@in_each_layout
+def _check_long_rows(trial: Trial, key_size: int) -> None:
+    """Rows with IVs of their own, whose sums the host closes."""
+    queue, key, plain = trial.queue, noise(key_size), trial.messages(_PART + 69, 48, 0, _LONG_ROW)
+    cipher, ivs = BY_KEY_SIZE[key_size], [noise(NONCE_SIZE, i) for i in range(len(plain))]
+    keyed, rows = cipher.keyed(queue, of_bytes(key), False), trial.rows(plain)
+    sealed = [cipher.openssl.encrypt(key, iv, text) for iv, text in zip(ivs, plain, strict=True)]
+    out, sums = trial.expect_rows([each[:-TAG_SIZE] for each in sealed]), queue.zeros(16 * rows.count)
+    keyed.segments(queue, rows, out, 3 * _PART, sums, ivs=trial.rows(ivs))
+    for i, (iv, text) in enumerate(zip(ivs, plain, strict=True)):
+        state = _State(queue, keyed, of_bytes(iv), NOTHING, len(text))
+        state.total = sums[16 * i :][:16]
+        trial.require(state.verify(queue, sealed[i][-TAG_SIZE:]))
+
+
+def _check_segments(device: Device, key_size: int, public_count: bool) -> bool:
+    return _check_message(device, key_size, public_count) and (not public_count or _check_long_rows(device, key_size))
+
+
+def _check_tag(device: Device, key_size: int) -> bool:
+    return _check_message(device, key_size, True)
+
+
+_SCHEDULE, _COUNTER = Kernel(kernels.gcm_schedule, _check_schedule), Kernel(kernels.gcm_counter, _check_message)
+_CHUNKS, _SEGMENTS = Kernel(kernels.gcm_chunks, _check_chunks), Kernel(kernels.gcm_segments, _check_segments)
+_TAG, _ROWS = Kernel(kernels.gcm_tag, _check_tag), Kernel(row_kernels.gcm_rows, _check_rows)

@@ -8,26 +8,33 @@ from functools import reduce
 
 from ..._ir import (
     Keys,
+    Pointer,
     Target,
     Value,
+    Variable,
     Word,
     barrier,
     byteswap,
     constant,
     intrinsic,
     join,
+    loop,
     pick_bytes,
     select,
     shared,
     shuffle,
     thread,
     together,
+    when,
     word,
 )
 from ..._primitives import ghash
-from ..aes import layout
 
 TABLE_SIZE = 256 * 256
+POWERS, POWER_COUNT = 256, 32
+"""In GCM's Keys, AES's round keys are followed by H^32 down to H."""
+KEYS_SIZE = 1024
+"""A CPU reads 16 powers at a time from any of them, and ignores those past the end."""
 
 
 def element(blocks: Word) -> Word:
@@ -40,11 +47,11 @@ def block_of(elements: Word) -> Word:
 
 def power(keys: Keys, exponent: Value, count: int = 1) -> Word:
     """H^exponent and the next lower powers, `count` in all."""
-    return keys.slice(layout.POWERS, 16 * layout.POWER_COUNT).load(16 * (layout.POWER_COUNT - exponent), 64, 2 * count)
+    return keys.slice(POWERS, 16 * POWER_COUNT).load(16 * (POWER_COUNT - exponent), 64, 2 * count)
 
 
 def hash_key(keys: Keys) -> Word:
-    return keys.load(layout.H, 64, 2)
+    return power(keys, 1)
 
 
 def _halves(elements: Word) -> list[Word]:
@@ -54,6 +61,20 @@ def _halves(elements: Word) -> list[Word]:
 def _elements(halves: Sequence[Value]) -> Word:
     low, high = map(word, halves)
     return shuffle([low, high], [i // 2 + i % 2 * low.lanes for i in range(2 * low.lanes)])
+
+
+def per_element(values: Sequence[Value]) -> Word:
+    """One number for each element, in both its lanes."""
+    return shuffle([join(values, 64)], [lane // 2 for lane in range(2 * len(values))])
+
+
+def add_into(sums: Pointer, at: Word, share: Word) -> None:
+    """Add an element to memory atomically. Threads start at different words, so that fewer meet at one."""
+    words, lane = share.view(32), thread() & 3
+    for bit, pattern in (1, (1, 0)), (2, (2, 3, 0, 1)):
+        words = select(lane & bit != 0, words.rearrange(pattern), words)
+    for i, each in enumerate(words.split()):
+        sums.slice(at, 16).xor(4 * (lane ^ i), each)
 
 
 def twist(h: Word) -> Word:
@@ -83,11 +104,28 @@ class Field:
 
     def inner_product(self, a: Sequence[Word], b: Sequence[Word]) -> Word:
         """The sum of all the products, as one element."""
-        return _total(reduce(operator.xor, map(self.multiply, a, b)))
+        return _total(self.sum_of_products(a, b))
+
+    def sum_of_products(self, a: Sequence[Word], b: Sequence[Word]) -> Word:
+        """Element by element."""
+        return reduce(operator.xor, map(self.multiply, a, b))
+
+    def advance(self, total: Word, h: Word, blocks: Sequence[Word]) -> Word:
+        """Each element times H to the power of its public count: its hash, had so many blocks of zeros followed."""
+        result, square = Variable(total), Variable(h)
+        counts, any_ = per_element(blocks), reduce(operator.or_, blocks)
+        for bit in loop(0, word(32, 64)):
+            with when(any_ >> bit != 0):
+                with when(any_ >> bit & 1 != 0):
+                    result.value = select(
+                        counts >> bit & 1 != 0, self.multiply(result.value, square.value), result.value
+                    )
+                square.value = self.multiply(square.value, square.value)
+        return result.value
 
 
 class _Instructions(Field):
-    """Carry-less multiply instructions. Products add up unreduced, so an inner product reduces once."""
+    """Carry-less multiply instructions. Products add up unreduced, so their sum is reduced once."""
 
     def __init__(self, register: int, arm: bool) -> None:
         self.register, self.arm = register, arm
@@ -113,11 +151,11 @@ class _Instructions(Field):
     def multiply(self, a: Word, b: Word) -> Word:
         return self._reduce(*self._unreduced(a, b))
 
-    def inner_product(self, a: Sequence[Word], b: Sequence[Word]) -> Word:
+    def sum_of_products(self, a: Sequence[Word], b: Sequence[Word]) -> Word:
         sums = self._unreduced(a[-1], b[-1])
         for x, y in zip(a[-2::-1], b[-2::-1], strict=True):  # The first waits for the sum so far, so it goes last.
             sums = [old ^ new for old, new in zip(sums, self._unreduced(x, y), strict=True)]
-        return _total(self._reduce(*sums))
+        return self._reduce(*sums)
 
 
 class WarpTables:
@@ -129,9 +167,16 @@ class WarpTables:
 
     def __init__(self, keys: Keys) -> None:
         self.tables = shared(TABLE_SIZE, "banked")
+        # Only the rows of a single bit take a multiplication. Every other row is a sum of those.
+        for i in together(8 * 16):
+            row, column = 1 << (i >> 4), i & 15
+            factor = select(constant(range(4)) == column >> 2, row << 8 * (column & 3), 0)
+            self.tables.store(256 * row + 16 * column, Field().multiply(factor.view(64), power(keys, 32)))
+        barrier()
+        basis = [self.tables.slice(16 * (thread() & 15), 16).load(256 << bit, 32, 4) for bit in range(8)]
+        barrier()
         for i in together(256 * 16):
-            factor = select(constant(range(4)) == (i & 15) >> 2, i >> 4 << 8 * (i & 3), 0)
-            self.tables.store(16 * i, Field().multiply(factor.view(64), power(keys, 32)))
+            self.tables.store(16 * i, reduce(operator.xor, [x & -(i >> 4 + bit & 1) for bit, x in enumerate(basis)]))
         barrier()
         lane = thread() & 7
         self.swapped = lane >= 4

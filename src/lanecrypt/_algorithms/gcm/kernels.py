@@ -1,16 +1,11 @@
-"""AES-GCM (SP 800-38D) on chunks: the pieces of one long message, or the messages of a Cobblestone stream.
-
-`gcm_chunks` encrypts and hashes in one pass and leaves partial sums. `gcm_tags` turns those into a tag for
-each chunk, or into sums that `gcm_finish` joins into one tag.
-"""
+"""AES-GCM (SP 800-38D) with a warp for each run of blocks, and the small steps that the host does for it."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from typing import Literal, Self
+from functools import partial, reduce
 
 from ..._ir import (
     Keys,
@@ -19,54 +14,38 @@ from ..._ir import (
     Target,
     Value,
     Variable,
+    Variables,
     Word,
+    barrier,
     byteswap,
     constant,
     group_of,
-    items,
+    interleaved,
     join,
     loop,
     minimum,
     otherwise,
-    parameter,
     reveal,
     select,
+    share,
+    shared,
+    teams,
     thread,
+    together,
     when,
     word,
 )
 from ..._kernels.access import Tile, available, either, read, write, zero_past, zeros
-from ..aes import cores as aes
-from ..aes import layout
+from ..._kernels.rows import Rows, segments
+from ..aes import cores
+from ..aes.cipher import store_schedule
 from ..aes.cores import aes_core
+from ..block_modes.core import Keystream
 from . import ghash
-from .ghash import Field, WarpTables, block_of, element, field_for, hash_key, power, twist
+from .ghash import Field, WarpTables, add_into, block_of, element, field_for, hash_key, power, twist
 
 TAG_SIZE, NONCE_SIZE = 16, 12
-
-
-@dataclass(frozen=True, eq=False)
-class Chunks:
-    """`total` bytes of plaintext, in chunks of `size` that are numbered from `first`.
-
-    With a `gap` for a tag after each, every chunk is a message, whose nonce has its number added in.
-    """
-
-    total: Word
-    size: Word
-    gap: Word
-    first: Word
-
-    @classmethod
-    def declare(cls) -> Self:
-        return cls(*[parameter("scalar") for _ in range(4)])
-
-    def length(self, chunk: Word) -> Word:
-        return minimum(self.total - chunk * self.size, self.size)
-
-    def nonce(self, chunk: Word, keys: Keys) -> Word:
-        number = byteswap(select(self.gap != 0, self.first + chunk, 0)).view(32)
-        return keys.load(layout.IV, 32, 4) ^ join([0, number, 0])
+_MOST_SUMS = 1024
 
 
 def lengths(associated: Value, text: Value) -> Word:
@@ -77,6 +56,11 @@ def lengths(associated: Value, text: Value) -> Word:
 def differs(a: Word, b: Word) -> Word:
     """The verdict on a tag, which is public."""
     return reveal(reduce(operator.or_, (a ^ b).split()) != 0)
+
+
+def first_counter(nonce: Word) -> Word:
+    """J0 for an IV of 12 bytes (section 7.1)."""
+    return join([nonce[:3], byteswap(word(1))])
 
 
 def _cut(vectors: Sequence[Word], count: Value) -> list[Word]:
@@ -92,76 +76,176 @@ def _absorb(field: Field, keys: Keys, total: Word, vectors: Sequence[Word], coun
     return field.inner_product(elements, [power(keys, highest - blocks * i, blocks) for i in range(len(vectors))])
 
 
-def gcm_chunks(
-    target: Target, key_size: int, decrypt: bool, public_count: bool, /,
-    source: Pointer, sink: Pointer, chunks: Chunks, sums: Pointer, keys: Keys,
-) -> None:  # fmt: skip
-    """A warp takes a chunk, and each thread leaves the hash of its share of the blocks.
+def _xor(a: Sequence[Word], b: Sequence[Word]) -> list[Word]:
+    return [x ^ y for x, y in zip(a, b, strict=True)]
 
-    The count of a 12-byte IV starts at 1. Any other is a hash under the key, and must not steer a branch.
-    """
-    tabled = target.gpu and target.shared_size >= aes.TABLE_SIZE + ghash.TABLE_SIZE
-    group_of(1024 if tabled else 512, team=32)
-    core = aes_core(target, key_size, False, target.shared_size - tabled * ghash.TABLE_SIZE)
-    core.registers = min(core.registers, 256 // core.register)
-    field, tile = field_for(target), Tile(target, core.register, core.registers)
-    tables = WarpTables(keys) if tabled else None
-    for chunk in items():
-        length, sealed_at = chunks.length(chunk), chunk * (chunks.size + chunks.gap)
-        given = source.slice(sealed_at if decrypt else chunk * chunks.size, length)
-        made = sink.slice(chunk * chunks.size if decrypt else sealed_at, length)
-        nonce, total = chunks.nonce(chunk, keys), Variable(constant([0, 0], 64))
-        keystream = core.keystream(core.shared_keys(keys), nonce, 15 if public_count else None)
-        skipped = select(chunks.gap != 0, 0, (chunks.first + chunk) * (chunks.size >> 4)).to(32)
-        count = skipped + (2 if public_count else byteswap(nonce[3]) + 1)
 
-        def step(at: Word, present: Value) -> None:
-            blocks = tile.load(given, at, whole=isinstance(present, int))
+def _table_sizes(target: Target) -> tuple[int, int]:
+    """The shared memory of AES and of GHASH on a GPU."""
+    hashing = ghash.TABLE_SIZE * (target.shared_size >= cores.TABLE_SIZE + ghash.TABLE_SIZE)
+    return cores.table_count(target.shared_size - hashing) * cores.TABLE_SIZE, hashing
+
+
+def room_for_sums(target: Target) -> int:
+    """How many chunks' sums fit in shared memory beside the tables."""
+    return min((target.shared_size - sum(_table_sizes(target))) // 128 * 8, _MOST_SUMS) if target.gpu else 1
+
+
+class _Pass:
+    """Encrypts or decrypts a run of blocks and hashes it, in one pass."""
+
+    def __init__(self, target: Target, key_size: int, decrypt: Word, keys: Keys) -> None:
+        budget, tabled = _table_sizes(target)
+        group_of(1024 if tabled else 512, team=32)
+        self.gpu, self.decrypt, self.keys, self.field = target.gpu, decrypt != 0, keys, field_for(target)
+        core = self.core = aes_core(target, key_size, False, budget)
+        core.registers = min(core.registers, 256 // core.register)
+        self.tile, self.tables = Tile(target, core.register, core.registers), WarpTables(keys) if tabled else None
+
+    def run(self, given: Pointer, made: Pointer, start: Word, skipped: Value, public_count: bool) -> Word:
+        """This thread's share of the hash. `start` is J0, and `skipped` blocks came before these.
+
+        The count of a 12-byte IV starts at 1. Any other is a hash under the key, and must not steer a branch.
+        """
+        keystream = self.core.keystream(self.core.shared_keys(self.keys), start, 15 if public_count else None)
+        count = skipped + (2 if public_count else byteswap(start[3]) + 1)
+
+        def stream(at: Word) -> list[Word]:
             # GCM counts in the low 32 bits only (section 6.2), so this carry is dropped on purpose.
-            result = [x ^ y for x, y in zip(blocks, keystream(count + (at >> 4).to(32)), strict=True)]
-            tile.store(made, at, result, whole=isinstance(present, int))
-            raw = blocks if decrypt else result
-            sealed = either(present == tile.held, lambda: raw, lambda: _cut(raw, present), raw)
-            if target.gpu:
-                moved = tables.multiply(total.value) if tables else field.multiply(total.value, power(keys, 32))
-                total.value = moved ^ element(sealed[0])
-            else:
-                total.value = _absorb(field, keys, total.value, sealed, present)
+            return keystream(count + (at >> 4).to(32))
 
-        # A CPU's whole tiles get a loop with no branch in it, so that AES and GHASH overlap.
-        whole = word(0, 64) if target.gpu else length & -tile.size
-        for at in () if target.gpu else loop(0, whole, tile.size):
-            step(at, tile.held)
-        for at in loop(whole + tile.start, length, tile.size):
-            step(at, minimum(length - at, tile.held).to(32))
-        lane = thread().to(64) % target.warp
-        if target.gpu:  # Horner's rule has stopped at each thread's last block, which is this far from the end.
-            total.value = field.multiply(total.value, power(keys, ((length + 15) // 16 - 1 - lane) % 32 + 1))
-        sums.store(16 * (chunk * target.warp + lane), total.value)
+        return (self._on_warp if self.gpu else self._in_vectors)(given, made, stream)
+
+    def _last(self, given: Pointer, made: Pointer, at: Word, stream: Callable[[], list[Word]]) -> list[Word]:
+        """The ciphertext of a tile that may be cut short, and then zeros."""
+        blocks, present = self.tile.load(given, at), minimum(given.size - at, self.tile.held).to(32)
+        result = _xor(blocks, stream())
+        self.tile.store(made, at, result)
+        sealed = [select(self.decrypt, x, y) for x, y in zip(blocks, result, strict=True)]
+        return either(present == self.tile.held, lambda: sealed, lambda: _cut(sealed, present), sealed)
+
+    def _on_warp(self, given: Pointer, made: Pointer, stream: Keystream) -> Word:
+        """Each thread takes every 32nd block, by Horner's rule in H^32."""
+        total, lane = Variable(constant([0, 0], 64)), thread().to(64) % 32
+        for at in loop(self.tile.start, given.size, self.tile.size):
+            (sealed,), tables = self._last(given, made, at, partial(stream, at)), self.tables
+            moved = tables.multiply(total.value) if tables else self.field.multiply(total.value, power(self.keys, 32))
+            total.value = moved ^ element(sealed)
+        from_the_end = ((given.size + 15) // 16 - 1 - lane) % 32
+        return self.field.multiply(total.value, power(self.keys, from_the_end + 1))
+
+    def _in_vectors(self, given: Pointer, made: Pointer, stream: Keystream) -> Word:
+        """The same rule for each block of a vector. A tile is hashed while the next one's keystream is made."""
+        tile, field, blocks = self.tile, self.field, self.tile.register // 16
+        whole, sums = word(given.size) & -tile.size, Variable(zeros(tile.register).view(64))
+        powers = [power(self.keys, blocks * i).repeat(blocks) for i in range(tile.registers, 0, -1)]
+        ahead = Variables(stream(word(0, 64)))
+
+        def absorb(sealed: list[Word]) -> list[Word]:
+            *others, last = map(element, sealed)
+            return [field.sum_of_products([sums.value, *others], powers) ^ last]
+
+        def whole_tiles(decrypt: bool) -> None:
+            for at in loop(0, whole, tile.size):
+                source = tile.load(given, at, whole=True)
+                result = _xor(source, ahead.values)
+                tile.store(made, at, result, whole=True)
+                tasks = partial(stream, at + tile.size), partial(absorb, source if decrypt else result)
+                ahead.values, (sums.value,) = interleaved(*tasks)
+
+        with when(self.decrypt):
+            whole_tiles(True)
+        with otherwise():
+            whole_tiles(False)
+        total = Variable(field.inner_product([sums.value], [power(self.keys, blocks, blocks)]))
+        with when(whole < given.size):
+            sealed = self._last(given, made, whole, lambda: ahead.values)
+            total.value = _absorb(field, self.keys, total.value, sealed, (given.size - whole).to(32))
+        return total.value
 
 
-def gcm_tags(
-    target: Target, key_size: int, result: Literal["write", "verify", "sum"], /,
-    sealed: Pointer, chunks: Chunks, sums: Pointer, failed: Public, keys: Keys,
+@dataclass(frozen=True, eq=False)
+class Chunks:
+    """Messages of `size` bytes that hold `total` in all, and are numbered from `first`."""
+
+    size: Word
+    total: Word
+    first: Word
+
+    def length(self, chunk: Word) -> Word:
+        return minimum(self.total - chunk * self.size, self.size)
+
+    def place(self, memory: Pointer, chunk: Word, sealed: Value) -> Pointer:
+        """Where its text lies. Among sealed chunks, its tag follows."""
+        return memory.slice(chunk * select(sealed, self.size + TAG_SIZE, self.size), self.length(chunk))
+
+    def counter(self, chunk: Word, base: Keys) -> Word:
+        return first_counter(base.load(0, 32, 3) ^ join([0, byteswap(self.first + chunk).view(32)]))
+
+
+def gcm_chunks(
+    target: Target, key_size: int, /,
+    decrypt: Word, source: Pointer, sink: Pointer, chunks: Chunks, spare: Pointer, failed: Public,
+    nonce: Keys, keys: Keys,
 ) -> None:  # fmt: skip
-    """Write each chunk's tag in `sealed`, or set `failed` if it differs, or write just its sum, end to end."""
-    group_of(128)
-    core, field = None if result == "sum" else aes_core(target, key_size, False), field_for(target)
-    for chunk in items():
-        shares = sums.slice(16 * target.warp * chunk, 16 * target.warp)
-        total = reduce(operator.xor, [shares.load(16 * lane, 64, 2) for lane in range(target.warp)])
-        if core is None:
-            sealed.store(16 * chunk, total)
-            continue
-        length = chunks.length(chunk)
-        (mask,) = core.apply([chunks.nonce(chunk, keys)], core.shared_keys(keys))
-        tag = block_of(field.multiply(total ^ lengths(0, length), hash_key(keys))) ^ mask
-        place = sealed.slice(chunk * (chunks.size + TAG_SIZE) + length, TAG_SIZE)
-        if result == "write":
-            write(place, 0, tag)
-        else:
-            with when(differs(tag, read(place, 0, TAG_SIZE))):
+    """Seal each chunk, or open it and set `failed` if its tag is wrong.
+
+    A group's warps take a chunk each and add up their threads' shares, and then its threads close a chunk each.
+    The sums lie in `spare`, 16 bytes for each chunk, only where the tables leave no room in shared memory.
+    """
+    pass_, room = _Pass(target, key_size, decrypt, keys), room_for_sums(target)
+    (start, stop), (team, team_count), near = share(), teams(), shared(16 * room) if room else None
+    for first in loop(start, stop, room or _MOST_SUMS):
+        count = minimum(stop - first, room or _MOST_SUMS)
+        sums = near or spare.slice(16 * first, 16 * count)
+        for i in together(count):
+            sums.store(16 * i, zeros(16))
+        barrier()
+        for i in loop(team, count, team_count):
+            given, made = chunks.place(source, first + i, decrypt != 0), chunks.place(sink, first + i, decrypt == 0)
+            add_into(sums, 16 * i, pass_.run(given, made, chunks.counter(first + i, nonce), 0, True))
+        barrier()
+        for i in together(count):
+            length, core = chunks.length(first + i), pass_.core
+            closed = pass_.field.multiply(sums.load(16 * i, 64, 2) ^ lengths(0, length), hash_key(keys))
+            tag = block_of(closed) ^ core.apply([chunks.counter(first + i, nonce)], core.shared_keys(keys))[0]
+            with when(decrypt == 0):
+                write(chunks.place(sink, first + i, True).slice(length, TAG_SIZE), 0, tag)
+            stored = chunks.place(source, first + i, True).slice(length, TAG_SIZE)
+            with when(decrypt != 0), when(differs(tag, read(stored, 0, TAG_SIZE))):
                 failed.store(0, word(1))
+
+
+def gcm_segments(
+    target: Target, key_size: int, public_count: bool, /,
+    decrypt: Word, rows: Rows, out: Rows, ivs: Rows, header: Word, shortest: Word, parts: Word,
+    before: Word, after: Word, sums: Pointer, counter: Keys, keys: Keys,
+) -> None:  # fmt: skip
+    """Encrypt or decrypt each row's text, if it has `shortest` bytes or more, and add its hash to the row's sum.
+
+    A sealed row's text follows a `header`. With no `ivs` there is one row, whose J0 is `counter`, and which is a
+    piece of a message that has `before` and `after` more bytes.
+    """
+    pass_ = _Pass(target, key_size, decrypt, keys)
+    skip = select(decrypt != 0, header, 0)
+    for index, start, stop in segments(out, parts):
+        given, made = rows.row(index), out.row(index)
+        size = minimum(word(given.size), made.size)
+        end = minimum(stop, size)
+        with when((size >= shortest) & (start < end)):
+            (first,) = (
+                either(
+                    ivs.count == 0,
+                    lambda: [counter.load(0, 32, 4)],
+                    lambda: [first_counter(read(ivs.row(index).slice(0, NONCE_SIZE), 0, 16))],
+                    [zeros(16)],
+                )
+                if public_count
+                else [counter.load(0, 32, 4)]
+            )
+            ends = given.slice(skip + start, end - start), made.slice(header - skip + start, end - start)
+            total = pass_.run(*ends, first, (before + start >> 4).to(32), public_count)
+            add_into(sums, 16 * index, pass_.field.advance(total, hash_key(keys), [(size - end + after + 15) // 16]))
 
 
 def _hash_bytes(target: Target, keys: Keys, data: Pointer) -> Word:
@@ -172,60 +256,25 @@ def _hash_bytes(target: Target, keys: Keys, data: Pointer) -> Word:
     return total.value
 
 
-def gcm_finish(
-    target: Target, key_size: int, /, associated: Pointer, chunks: Chunks, sums: Pointer, tag: Pointer, keys: Keys
+def gcm_tag(
+    target: Target, key_size: int, /, associated: Pointer, size: Word, total: Pointer, counter: Keys, keys: Keys
 ) -> None:
-    """On a CPU, the tag of one message from the sums of its chunks."""
-    core, field = aes_core(target, key_size, False), field_for(target)
-    total, step, step_blocks = (
-        Variable(_hash_bytes(target, keys, associated)),
-        Variable(hash_key(keys)),
-        Variable(word(0, 64)),
-    )
-    for chunk in loop(0, word(sums.size) // 16):
-        blocks = (chunks.length(chunk) + 15) // 16
-        with when(blocks != step_blocks.value):
-            step.value, step_blocks.value = _raise(field, hash_key(keys), blocks), blocks
-        total.value = field.multiply(total.value, step.value) ^ sums.load(16 * chunk, 64, 2)
-    closed = field.multiply(total.value ^ lengths(associated.size, chunks.total), hash_key(keys))
-    tag.store(0, block_of(closed) ^ core.apply([keys.load(layout.IV, 32, 4)], core.shared_keys(keys))[0])
+    """On a CPU, replace the hash of a message's text with its tag."""
+    core, field, h = aes_core(target, key_size, False), field_for(target), hash_key(keys)
+    leading = field.advance(_hash_bytes(target, keys, associated), h, [(size + 15) // 16])
+    closed = field.multiply(leading ^ total.load(0, 64, 2) ^ lengths(associated.size, size), h)
+    total.store(0, block_of(closed) ^ core.apply([counter.load(0, 32, 4)], core.shared_keys(keys))[0])
 
 
-def _raise(field: Field, base: Word, exponent: Word) -> Word:
-    """By squaring. The exponent is public and at least 1."""
-    result, square = Variable(base), Variable(base)
-    for bit in loop(0, word(32, 64)):
-        with when(exponent - 1 >> bit != 0):
-            with when(exponent - 1 >> bit & 1 != 0):
-                result.value = field.multiply(result.value, square.value)
-            square.value = field.multiply(square.value, square.value)
-    return result.value
+def gcm_counter(target: Target, /, iv: Pointer, counter: Pointer, keys: Keys) -> None:
+    """On a CPU, J0 for an IV that is not 12 bytes."""
+    closed = field_for(target).multiply(_hash_bytes(target, keys, iv) ^ lengths(0, iv.size), hash_key(keys))
+    counter.store(0, block_of(closed))
 
 
-def prepare_aes(
-    target: Target,
-    key_size: int,
-    purpose: Literal["encrypt", "decrypt", "gcm"],
-    /,
-    key: Pointer,
-    iv: Pointer,
-    keys: Keys,
-) -> None:
+def gcm_schedule(target: Target, key_size: int, /, key: Pointer, keys: Keys) -> None:
     """On a CPU, fill in the Keys that the other kernels take."""
-    core = aes_core(target, key_size, purpose == "decrypt")
-    schedule = core.own_keys([key.load(0, 32, key_size // 4)])
-    for round_ in range(core.rounds + 1):
-        keys.store(layout.ROUND_KEYS + 16 * round_, schedule(round_))
-    keys.store(layout.IV, read(iv, 0, 16))
-    if purpose != "gcm":
-        return
-    field, h = field_for(target), twist(element(core.apply([zeros(16)], schedule)[0]))
-    keys.store(layout.H, h)
-    end = layout.POWERS + 16 * layout.POWER_COUNT
-    keys.store(end - 16, h)
+    core, field, end = aes_core(target, key_size, False), field_for(target), ghash.POWERS + 16 * ghash.POWER_COUNT
+    keys.store(end - 16, twist(element(core.apply([zeros(16)], store_schedule(core, key, keys))[0])))
     for known in 1, 2, 4, 8, 16:
         keys.store(end - 32 * known, field.multiply(power(keys, known, known), power(keys, known).repeat(known)))
-    with when(iv.size == NONCE_SIZE):
-        keys.store(layout.IV + NONCE_SIZE, byteswap(word(1)))
-    with otherwise():
-        keys.store(layout.IV, block_of(field.multiply(_hash_bytes(target, keys, iv) ^ lengths(0, iv.size), h)))

@@ -1,4 +1,4 @@
-"""AES-GCM with a row in each lane, and the check that decrypted rows are UTF-8."""
+"""AES-GCM with a row in each lane."""
 
 from __future__ import annotations
 
@@ -23,23 +23,18 @@ from ..._ir import (
     maximum,
     minimum,
     select,
-    shuffle,
     when,
     word,
 )
 from ..._kernels.access import Reader, available, read, write, zero_past, zeros
 from ..._kernels.rows import Order, Rows
 from ..aes.cores import aes_core
-from .ghash import Field, block_of, element, field_for, hash_key, twist
-from .kernels import NONCE_SIZE, TAG_SIZE, differs, lengths
+from .ghash import Field, block_of, element, field_for, hash_key, per_element, twist
+from .kernels import NONCE_SIZE, TAG_SIZE, differs, first_counter, lengths
 
 
 def _cut(blocks: Sequence[Word], messages: Sequence[Pointer], at: Value) -> Word:
     return join([zero_past(x, available(message, at, 16)) for x, message in zip(blocks, messages, strict=True)])
-
-
-def _per_element(values: Sequence[Value]) -> Word:
-    return shuffle([join(values, 64)], [lane // 2 for lane in range(2 * len(values))])
 
 
 class _Hash:
@@ -55,7 +50,7 @@ class _Hash:
     def absorb_all(self, messages: Sequence[Pointer]) -> None:
         sizes = [word(message.size) for message in messages]
         for at in loop(0, reduce(maximum, sizes), 16):
-            self.absorb(element(_cut(Reader(messages).read(at, 16), messages, at)), at < _per_element(sizes))
+            self.absorb(element(_cut(Reader(messages).read(at, 16), messages, at)), at < per_element(sizes))
 
     def close(self, associated: Sequence[Value], text: Sequence[Value]) -> Word:
         self.absorb(join(list(map(lengths, associated, text))))
@@ -63,13 +58,14 @@ class _Hash:
 
 
 def gcm_rows(
-    target: Target, key_size: int, decrypt: bool, own_keys: bool, /,
+    target: Target, key_size: int, decrypt: bool, own_keys: bool, summed: bool, /,
     rows: Rows, out: Rows, ivs: Rows, aads: Rows, key_rows: Rows, order: Order, header: Word,
-    verdicts: Public, failed: Public, keys: Keys,
+    long: Word, sums: Pointer, verdicts: Public, failed: Public, keys: Keys,
 ) -> None:  # fmt: skip
     """A sealed row is the first `header` bytes of its IV (none or all), its ciphertext and its tag.
 
-    Decryption writes a verdict for each row, 1 if it is good. A bad one is zeroed, and sets `failed`.
+    Decryption writes a verdict for each row, 1 if it is good. A bad one sets `failed`. If `summed`, texts of `long`
+    bytes or more are done already, and have their hashes in `sums`.
     """
     width = 1 if target.gpu else 4
     group_of(256)
@@ -81,7 +77,7 @@ def gcm_rows(
         plain, sealed = (made, given) if decrypt else (given, made)
         bodies = [row.slice(minimum(header, row.size), text.size) for row, text in zip(sealed, plain, strict=True)]
         if own_keys:
-            schedule = core.own_keys(Reader(key_rows.locate(indices)).read(0, 32))
+            schedule = core.expand(Reader(key_rows.locate(indices)).read(0, 32))
             h = twist(element(core.apply([zeros(16 * width)], schedule)[0]))
         else:
             schedule, h = core.shared_keys(keys), hash_key(keys).repeat(width)
@@ -90,9 +86,18 @@ def gcm_rows(
         start = _first_counter(_Hash(field, h), nonces, first_blocks)
         ghash, sizes = _Hash(field, h), [word(text.size) for text in plain]
         ghash.absorb_all(associated)
-        reader, counter, ends = (Reader(bodies if decrypt else plain), Variable(byteswap(start)), _per_element(sizes))
+        left = [select(size < long, size, 0) for size in sizes] if summed else sizes
+        if summed:
+            done = [
+                select(aad.size == 0, 0, (size - rest + 15) // 16)
+                for aad, size, rest in zip(associated, sizes, left, strict=True)
+            ]
+            ghash.total.value = field.advance(ghash.total.value, h, done) ^ join(
+                [sums.load(16 * i, 64, 2) for i in indices]
+            )
+        reader, counter, ends = Reader(bodies if decrypt else plain), Variable(byteswap(start)), per_element(left)
         (mask,) = core.apply([start], schedule)
-        for at in loop(0, reduce(maximum, sizes), 16):
+        for at in loop(0, reduce(maximum, left), 16):
             counter.value += constant([0, 0, 0, 1] * width)
             blocks = join(reader.read(at, 16))
             result = blocks ^ core.apply([byteswap(counter.value)], schedule)[0]
@@ -110,7 +115,7 @@ def gcm_rows(
                     good.value = select(differs(tags[lane], read(place, 0, TAG_SIZE)), 0, 1)
                 verdicts.store(indices[lane], good.value.to(8))
                 with when(present & (good.value == 0)):
-                    _reject(plain[lane], failed)
+                    failed.store(0, word(1))
             else:
                 with when(present):
                     write(place, 0, tags[lane])
@@ -120,33 +125,10 @@ def gcm_rows(
 
 def _first_counter(ghash: _Hash, ivs: Sequence[Pointer], first_blocks: Sequence[Word]) -> Word:
     """J0 (section 7.1)."""
-    counter = Variable(join([join([block[:3], byteswap(word(1))]) for block in first_blocks]))
+    counter = Variable(join([first_counter(block) for block in first_blocks]))
     sizes = [word(iv.size) for iv in ivs]
     with when(reduce(operator.or_, [size != NONCE_SIZE for size in sizes])):
         ghash.absorb_all(ivs)
         hashed = ghash.close([0] * len(ivs), sizes).view(64)
-        counter.value = select(_per_element(sizes) == NONCE_SIZE, counter.value.view(64), hashed).view(32)
+        counter.value = select(per_element(sizes) == NONCE_SIZE, counter.value.view(64), hashed).view(32)
     return counter.value
-
-
-def _reject(row: Pointer, failed: Public) -> None:
-    failed.store(0, word(1))
-    for at in loop(0, word(row.size)):
-        row.store(at, constant(0, 8))
-
-
-def check_utf8(target: Target, /, rows: Rows, verdicts: Public, failed: Public) -> None:
-    """Reject each row that is not UTF-8 (Unicode, table 3-7). Only that verdict steers a branch."""
-    group_of(128)
-    for index in items():
-        row, before, errors = rows.row(index), Variable(zeros(16).view(8)), Variable(zeros(16).view(8))
-        for at in loop(0, word(row.size) + 1, 16):  # The zero after the end exposes a sequence that is cut short.
-            byte = zero_past(read(row, at, 16), available(row, at, 16)).view(8)
-            one, two, three = (shuffle([before.value, byte], range(16 - back, 32 - back)) for back in (1, 2, 3))
-            misplaced = ((one >= 0xC0) | (two >= 0xE0) | (three >= 0xF0)) ^ (byte & 0xC0 == 0x80)
-            overlong = (byte & 0xFE == 0xC0) | ((one == 0xE0) & (byte < 0xA0)) | ((one == 0xF0) & (byte < 0x90))
-            no_scalar = (byte >= 0xF5) | ((one == 0xED) & (byte > 0x9F)) | ((one == 0xF4) & (byte > 0x8F))
-            errors.value, before.value = errors.value | (misplaced | overlong | no_scalar).to(8), byte
-        with when(differs(errors.value.view(32), zeros(16))):
-            verdicts.store(index, constant(0, 8))
-            _reject(row, failed)

@@ -9,15 +9,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._layouts.rows import Rows
-from ..._layouts.survey import Survey
+from ..._keys import expanded
+from ..._layouts.rows import WHOLE, Digests, Rows, Window, windows
 from ..._layouts.trials import Trial, in_each_layout, noise
+from ..._primitives import md5, sha1, sha2
 from ..._primitives.merkle_damgard import Hash
-from ..._rows.batches import Batch
 from ..._runtime import NOTHING, Device, Kernel, Memory, Queue, of_bytes
-from ..backlog import Allocate
-from ..engine import Engine, Stream, spelled
+from ..batch import Batch
+from ..engine import Allocate, Engine, HashState, spelled
 from . import kernels
+from .answers import ANSWERS
 
 _LONGEST_LAUNCH = 1 << 20
 """One GPU thread hashes tens of megabytes a second, and a launch must stay well under 100 ms."""
@@ -28,13 +29,13 @@ _PADS = 0x36, 0x5C
 
 def absorb(queue: Queue, algorithm: Hash, state: Memory, data: Memory, before: int = 0, final: bool = False) -> None:
     """Fold local blocks into a local state of 64 bytes. If they are `final`, they may end in part of one."""
-    kernel = _CHAIN.on(queue.device, algorithm)
     for at in range(0, data.size or final, _LONGEST_LAUNCH):
         last = final and at + _LONGEST_LAUNCH >= data.size
-        queue.launch(kernel, 1, 0, state, data[at : at + _LONGEST_LAUNCH], before + at, last)
+        part = data[at : at + _LONGEST_LAUNCH]
+        _CHAIN.launch(queue, 1, 0, algorithm=algorithm, state=state, data=part, before=before + at, final=last)
 
 
-class _Chain(Stream):
+class _Chain(HashState):
     """Our own kernel. Between calls, the state and the unfinished block are on the host."""
 
     def __init__(self, algorithm: Hash) -> None:
@@ -79,7 +80,7 @@ def _key_blocks(queue: Queue, algorithm: Hash, key: Memory) -> list[Memory]:
     return blocks
 
 
-class _Hmac(Stream):
+class _Hmac(HashState):
     def __init__(self, device: Device, algorithm: Hash, key: Memory) -> None:
         self.inner, self.outer = _Chain(algorithm), _Chain(algorithm)
         with device.host.queue() as queue:
@@ -99,7 +100,7 @@ class _Hmac(Stream):
         return self.outer.finish(queue)
 
 
-class _OpenSsl(Stream):
+class _OpenSsl(HashState):
     def __init__(self, state: Any) -> None:
         self.state = state
 
@@ -119,6 +120,7 @@ class MerkleDamgard(Engine):
     def __init__(self, algorithm: Hash, keyed: bool) -> None:
         self.algorithm, self.keyed, self.name = algorithm, keyed, "hmac-" * keyed + algorithm.name
         self.digest_size, self.block_size, self.cost = algorithm.digest_size, algorithm.block_size, 3
+        self.answers = [each for each in ANSWERS if each.algorithm == self.name]
 
     def check_key(self, key: Memory | None) -> None:
         if self.keyed and key is None:
@@ -126,34 +128,48 @@ class MerkleDamgard(Engine):
         if not self.keyed and key is not None:
             raise ValueError(f'{self.name} takes no key; for a keyed hash, use "hmac-{self.name}"')
 
-    def stream(self, device: Device, key: Memory | None, allocate: Allocate) -> Stream:
+    def start(self, device: Device, key: Memory | None, allocate: Allocate) -> HashState:
         name = self.algorithm.name
         if device.delegates:
             return _OpenSsl(hashlib.new(name) if key is None else hmac.new(bytes(key.view()), None, name))
         return _Chain(self.algorithm) if key is None else _Hmac(device, self.algorithm, key)
 
-    def rows(self, queue: Queue, batch: Batch, survey: Survey, key: Memory | None, as_hex: bool) -> None:
-        rows, many = batch.inputs[0], queue.device.target.gpu and survey.rows.count >= _WORTH_SPECIALISING
-        short = not (rows.index_size or rows.valid.size) and 0 < rows.width <= self.block_size
-        # Warps that start together on rows of one length stay together, and so share the instruction cache.
-        in_step = many and survey.longest > 4 * self.block_size and not survey.uneven
-        self.launch(queue, batch, key, as_hex, 512 if in_step else 128, rows.width if many and short else None)
+    def rows(self, queue: Queue, batch: Batch, key: Memory | None, as_hex: bool) -> None:
+        rows, survey, threads, width = batch.rows, batch.survey, 128, None
+        if survey.rows.count >= _WORTH_SPECIALISING and queue.device.target.gpu:
+            # Warps that start together on rows of one length stay together, and so share the instruction cache.
+            threads = 512 if survey.longest > 4 * self.block_size and not survey.uneven else threads
+            width = (
+                rows.width if not (rows.index_size or rows.valid.size) and 0 < rows.width <= self.block_size else None
+            )
+        self.launch(queue, batch, key, as_hex, threads, width, windows(queue, survey.longest, _LONGEST_LAUNCH))
 
     def launch(
-        self, queue: Queue, batch: Batch, key: Memory | None, as_hex: bool, threads: int, width: int | None
-    ) -> None:
-        kernel = _ROWS.on(queue.device, self.algorithm, self.keyed, threads, width)
-        states = NOTHING if key is None else self._states(queue, key)
-        work = self.work(batch.size, batch.count * (1 + self.keyed))
-        queue.launch(kernel, batch.count, work, batch.inputs[0], batch.order, batch.outputs[0].data, as_hex, states)
+        self, queue: Queue, batch: Batch, key: Memory | None, as_hex: bool, threads: int, width: int | None,
+        turns: list[Window],
+    ) -> None:  # fmt: skip
+        rows, order, out = batch.rows, batch.lane_order(queue), Digests(batch.out.data, as_hex)
+        keys = NOTHING if key is None else expanded(queue, key, 2 * kernels.OUTER_STATE, _hmac_states, self.algorithm)
+        states = queue.scratch(kernels.STATE_SIZE * rows.count) if len(turns) > 1 else NOTHING
+        work = self.work(min(batch.size, rows.count * turns[0].stop), rows.count * (1 + self.keyed))
+        for window in turns:
+            _ROWS.launch(
+                queue, rows.count, work, algorithm=self.algorithm, hmac=self.keyed, threads=threads, width=width,
+                windowed=states is not NOTHING, rows=rows, order=order, window=window, states=states, out=out,
+                keys=keys,
+            )  # fmt: skip
 
-    def _states(self, queue: Queue, key: Memory) -> Memory:
-        states, initial = queue.host_scratch(2 * kernels.OUTER_STATE), self.algorithm.initial_bytes
-        with queue.device.host.queue() as host:
-            for at, block in zip((0, kernels.OUTER_STATE), _key_blocks(host, self.algorithm, key), strict=True):
-                host.write(states[at : at + len(initial)], initial)
-                absorb(host, self.algorithm, states[at:], block)
-        return states
+
+def _hmac_states(host: Queue, key: Memory, states: Memory, algorithm: Hash) -> None:
+    """The states after HMAC's inner and outer blocks."""
+    with host.device.queue() as queue:
+        for at, block in zip((0, kernels.OUTER_STATE), _key_blocks(queue, algorithm, key), strict=True):
+            queue.write(states[at : at + len(algorithm.initial_bytes)], algorithm.initial_bytes)
+            absorb(queue, algorithm, states[at:], block)
+
+
+_CHAINS = md5.MD5, sha1.SHA1, sha2.SHA224, sha2.SHA256, sha2.SHA384, sha2.SHA512
+ENGINES = [MerkleDamgard(chain, keyed) for keyed in (False, True) for chain in _CHAINS]
 
 
 @in_each_layout
@@ -164,7 +180,7 @@ def _check_chain(trial: Trial, algorithm: Hash) -> None:
 
 
 @in_each_layout
-def _check_rows(trial: Trial, algorithm: Hash, keyed: bool, threads: int, width: int | None) -> None:
+def _check_rows(trial: Trial, algorithm: Hash, keyed: bool, threads: int, width: int | None, windowed: bool) -> None:
     engine, key, name = MerkleDamgard(algorithm, keyed), noise(20), algorithm.name
     edges = 0, 1, 2, 3, 54, 55, 56, 63, 64, 65, 111, 112, 119, 120, 127, 128, 129
     messages = trial.messages(*[width] * 17) if width else trial.messages(300, *edges, 200)
@@ -172,8 +188,9 @@ def _check_rows(trial: Trial, algorithm: Hash, keyed: bool, threads: int, width:
     digests = [hmac.digest(key, each, name) if keyed else hashlib.new(name, each).digest() for each in (*messages, b"")]
     for as_hex in False, True:
         out = trial.expect(spelled(digests[: rows.count], as_hex))
-        batch = Batch([rows], [Rows.repeated(out)], NOTHING if width else trial.order(rows), 0)
-        engine.launch(trial.queue, batch, of_bytes(key) if keyed else None, as_hex, threads, width)
+        batch = Batch.on_trial(trial, rows, Rows.repeated(out))
+        turns = windows(trial.queue, 300, 128) if windowed else [WHOLE]
+        engine.launch(trial.queue, batch, of_bytes(key) if keyed else None, as_hex, threads, width, turns)
 
 
 _CHAIN, _ROWS = Kernel(kernels.chain, _check_chain), Kernel(kernels.hash_rows, _check_rows)

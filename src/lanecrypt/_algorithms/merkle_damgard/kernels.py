@@ -32,12 +32,14 @@ from ..._ir import (
 )
 from ..._kernels.access import Reader, either, zeros
 from ..._kernels.lanes import Digests, Lanes
-from ..._kernels.rows import Order, Rows
+from ..._kernels.rows import Order, Rows, Window
 from ..._primitives.merkle_damgard import Hash
 from ..._primitives.sha_instructions import instructions_for
 
 OUTER_STATE = 64
 """Where HMAC's outer state lies among the keys. The inner one is first."""
+STATE_SIZE = 64
+"""The room for a row's state between two windows."""
 
 
 class Core:
@@ -112,10 +114,13 @@ class Padding:
 
 
 def hash_rows(
-    target: Target, algorithm: Hash, hmac: bool, threads: int, width: int | None, /,
-    rows: Rows, order: Order, out: Digests, keys: Keys,
+    target: Target, algorithm: Hash, hmac: bool, threads: int, width: int | None, windowed: bool, /,
+    rows: Rows, order: Order, window: Window, states: Pointer, out: Digests, keys: Keys,
 ) -> None:  # fmt: skip
-    """A digest for each row. With a `width`, every row has that size, so the padding folds into constants."""
+    """A digest for each row. With a `width`, every row has that size, so the padding folds into constants.
+
+    If it is `windowed`, which only a GPU needs, a row goes on from its place in `states`, and is left there.
+    """
     core = Core(algorithm, target, many=True)
     lanes, block_size = core.lanes, algorithm.block_size
     group_of(threads)
@@ -127,7 +132,13 @@ def hash_rows(
         state = Variables(core.state_of(keys.load(0, 32, core.state_size // 4)) if hmac else core.initial())
         # HMAC's outer block is one more turn of the loop, so that the compression function appears once.
         turns = padding.blocks + hmac
-        steps: Iterable[Value] = range(turns) if isinstance(turns, int) else loop(0, turns)
+        start: Value = 0
+        if windowed:
+            start, turns = window.start // block_size, minimum(turns, window.stop // block_size)
+            kept = states.slice(STATE_SIZE * indices[0], STATE_SIZE)
+            with when(start != 0):
+                state.values = core.state_of(kept.load(0, 32, core.state_size // 4))
+        steps: Iterable[Value] = range(turns) if isinstance(turns, int) else loop(start, turns)
         for j in steps:
             outer = (j == padding.blocks) if hmac else False
             block = either(
@@ -138,7 +149,10 @@ def hash_rows(
             )
             active = padding.number(select(outer, 0, j)) <= padding.last
             state.values = lanes.update(active, core.compress(state.values, block), state.values)
-        out.put(indices, core.spell(state.values), algorithm.digest_size)
+        digests = core.spell(state.values)
+        if windowed:
+            kept.store(0, digests[0])
+        out.put(indices, digests, algorithm.digest_size)
 
 
 def _outer_block(core: Core, state: Variables, keys: Keys) -> list[Word]:

@@ -7,24 +7,27 @@ the other entries form independent trees, so each level of those takes one launc
 from __future__ import annotations
 
 import copy
+import re
 import struct
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from types import SimpleNamespace
 from typing import Self
 
 import numpy as np
 
-from ..._layouts.rows import Rows
-from ..._layouts.survey import Survey, pack
+from ..._layouts.rows import Digests, Rows
+from ..._layouts.survey import pack
 from ..._layouts.trials import Trial, in_each_layout, noise
-from ..._primitives.parsha import Parsha, leaves_by_round
+from ..._primitives.parsha import IV_BITS, MAX_HEIGHT, Parsha, leaves_by_round
 from ..._primitives.sha2 import SHA256
-from ..._rows.batches import Batch
 from ..._runtime import NOTHING, PIECE, Device, Kernel, Memory, Queue, of_array, of_bytes
-from ..backlog import Allocate, Backlog
-from ..engine import Engine, Stream, spelled
+from ..backlog import Backlog
+from ..batch import Batch
+from ..engine import Allocate, Engine, HashState, spelled
 from ..merkle_damgard.engine import absorb
 from . import kernels
+from .answers import ANSWERS, KNOWN_ANSWERS
 
 _WORK = 256
 """The cost of one compression."""
@@ -47,16 +50,19 @@ class _Rounds:
     count: int
     stride: int
 
-    def _launch(self, kernel: Kernel, variant: tuple[int, ...], per_row: int, offset: int, *rest: int | Memory) -> None:
+    def _launch(self, kernel: Kernel, per_row: int, offset: int, **others: object) -> None:
         total = self.count * per_row
-        entries = self.rows, self.order, total, per_row, self.stride, offset
-        self.queue.launch(kernel.on(self.queue.device, *variant), total, _WORK * total, *entries, *rest)
+        entries = SimpleNamespace(
+            rows=self.rows, order=self.order, count=total, per_row=per_row, stride=self.stride, offset=offset
+        )
+        kernel.launch(self.queue, total, _WORK * total, entries=entries, **others)
 
     def leaves(self, count: int, offset: int, above: Memory) -> None:
-        self._launch(_LEAVES, (self.algorithm.iv_bits,), count, offset, above)
+        self._launch(_LEAVES, count, offset, iv_bits=self.algorithm.iv_bits, above=above)
 
     def merge(self, entries: int, offset: int, below: Memory, above: Memory, below_stride: int = 0) -> None:
-        self._launch(_NODES, (), (entries + 1) // 2, offset, entries // 2, below, below_stride or self.stride, above)
+        pairs, stride = entries // 2, below_stride or self.stride
+        self._launch(_NODES, entries - pairs, offset, pairs=pairs, below=below, below_stride=stride, above=above)
 
     def to_the_end(self, plan: list[int], start: Memory, before: int, out: Memory, as_hex: bool) -> None:
         """Make each round's leaves as planned, merge until one entry is left, and finish."""
@@ -71,7 +77,7 @@ class _Rounds:
                 self.leaves(leaves, offset, above[32 * entries :])
                 offset, entries = offset + leaves * self.algorithm.leaf_size, entries + leaves
             below, above = above, below
-        self._launch(_FINISH, (), 1, 0, before, below, out, as_hex)
+        self._launch(_FINISH, 1, 0, before=before, below=below, out=Digests(out, as_hex))
 
 
 def _same_shape(
@@ -89,7 +95,7 @@ def _same_shape(
         queue.release(mark)
 
 
-class _Stream(Stream):
+class _State(HashState):
     """It holds back the bytes that the closing rounds take, so it need not know the length."""
 
     def __init__(self, algorithm: Parsha, allocate: Allocate) -> None:
@@ -122,7 +128,7 @@ class _Stream(Stream):
         queue.copy(blocks[:32], self.entries[32:64])
         self._level(queue, rounds, 1, blocks[64:], 64)
         queue.copy(self.entries[32:64], blocks[-64:-32])
-        pack(queue, replace(rounds, width=32), Rows.even(blocks[32:], rounds.count, 32, 64))
+        pack(queue, replace(rounds, width=32), Rows.even(blocks[32:], rounds.count, 32, 64), 256 * rounds.count)
         queue.copy(state[:32], self.entries[:32])
         links = blocks[:-64] if blocks.device is None else of_bytes(queue.read(blocks[:-64]))
         with queue.at(state) as host:  # A CPU runs a chain twenty times as fast as a GPU's thread.
@@ -175,16 +181,24 @@ class _Stream(Stream):
 
 
 class Parsha256(Engine):
-    digest_size, cost = 32, 10
+    title, digest_size, cost, answers = "parsha256", 32, 10, ANSWERS
 
     def __init__(self, algorithm: Parsha) -> None:
         self.algorithm, self.name = algorithm, algorithm.name
 
-    def stream(self, device: Device, key: Memory | None, allocate: Allocate) -> Stream:
-        return _Stream(self.algorithm, allocate)
+    def named(self, name: str) -> Engine | None:
+        if not (match := re.fullmatch(r"parsha256-t([0-9]{1,9})-iv([0-9]{1,9})", name)):
+            return super().named(name)
+        height, iv_bits = map(int, match.groups())
+        if not 1 <= height <= MAX_HEIGHT or iv_bits not in IV_BITS:
+            raise ValueError(f"PARSHA-256 has heights 1 to 20 and IVs of 0, 128 or 256 bits, so there is no {name!r}")
+        return Parsha256(Parsha(height, iv_bits))
 
-    def rows(self, queue: Queue, batch: Batch, survey: Survey, key: Memory | None, as_hex: bool) -> None:
-        algorithm, rows, out = self.algorithm, batch.inputs[0], batch.outputs[0].data
+    def start(self, device: Device, key: Memory | None, allocate: Allocate) -> HashState:
+        return _State(self.algorithm, allocate)
+
+    def rows(self, queue: Queue, batch: Batch, key: Memory | None, as_hex: bool) -> None:
+        algorithm, rows, out, survey = self.algorithm, batch.rows, batch.out.data, batch.survey
         if algorithm.shape(min(survey.shortest, survey.longest)) == algorithm.shape(survey.longest):
             return _same_shape(queue, algorithm, rows, NOTHING, survey.longest, out, as_hex)
         # A shape can change only where the size passes a leaf's, or the size plus 32 meets a multiple of the step.
@@ -197,12 +211,7 @@ class Parsha256(Engine):
             _same_shape(queue, algorithm, rows, local[4 * start : 4 * stop], int(sizes[order[start]]), out, as_hex)
 
 
-KNOWN_ANSWERS = {
-    0: "4d4c2b133e516dc135065779536fd4bf74f98189bc6b2a9210803d3877e3b656",
-    128: "e554c47b1538c9db5cbff2192d620fd3ae21d04a5ae6fa50150888ccda6cf783",
-    256: "459142c5fcd6eff6839d6740177b54d52e8bc987a7438438a588441a7113e8d3",
-}
-"""By IV length, the paper's digests of "abcdefgh" 128 times over, at height 3."""
+PARSHA256 = Parsha256(Parsha(16, 256))
 
 
 def _of_two_leaves(algorithm: Parsha, message: bytes) -> bytes:

@@ -9,9 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Self
 
-from ..._ir import Pointer, Target, Word, constant, group_of, items, join, minimum, parameter, select, word
+from ..._ir import Pointer, Target, Word, constant, group_of, items, join, minimum, select, word
 from ..._kernels.access import Reader, available, either
 from ..._kernels.lanes import Digests
 from ..._kernels.rows import Order, Rows
@@ -29,10 +28,6 @@ class Entries:
     per_row: Word
     stride: Word
     offset: Word
-
-    @classmethod
-    def declare(cls) -> Self:
-        return cls(Rows.declare(), Order.declare(), *[parameter("scalar") for _ in range(4)])
 
     def batches(self, width: int) -> Iterator[tuple[list[Word], list[Word]]]:
         """For each lane, the position of its row and its entry's number in that row."""

@@ -10,9 +10,13 @@ from ..._first_use import library
 from ..._runtime import DeviceInfo, find
 from .libraries import NUMPY, CuPy, Jax, Library, Torch
 
+_SPELLINGS = {"np": "numpy", "pt": "torch", "pytorch": "torch", "flax": "jax"}
+"""Those of safetensors."""
+
 
 def library_for(framework: object, to: object) -> Library:
     """With `to=None`, the library's own habit: the CPU for NumPy and PyTorch, the current device for the others."""
+    framework = _SPELLINGS.get(framework, framework) if isinstance(framework, str) else framework
     if not isinstance(framework, str) or framework not in _FRAMEWORKS:
         raise ValueError(f"framework must be one of {', '.join(map(repr, _FRAMEWORKS))}, not {framework!r}")
     try:

@@ -201,6 +201,8 @@ class Jax(Library):
 class DeviceArray:
     """A result on a GPU, for a caller whose library we do not know. Any of them can adopt it without a copy."""
 
+    __module__ = "lanecrypt"
+
     def __init__(self, memory: Memory, shape: Shape, dtype: str) -> None:
         self._memory, self.shape, self.dtype = memory, shape, numpy_dtype(dtype)
 

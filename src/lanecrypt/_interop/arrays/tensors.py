@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._layouts.strided import Strided
 from ..._runtime import UNKNOWN_STREAM, Memory, cuda_device, of_array, of_bytes
 from ..._runtime.backends.cuda import device_holding
 from . import dlpack
@@ -21,7 +22,7 @@ from .libraries import BUFFERS, NUMPY, UNTRACEABLE, AnyCuda, CuPy, Jax, Library,
 @dataclass(slots=True)
 class Tensor:
     memory: Memory
-    """It starts at the first element, and has the size of all of them. They lie in it only if `strides` is None."""
+    """Its bytes in C order, which are a View unless `strides` is None."""
     shape: Shape
     strides: Shape | None
     """In bytes, or None for C order."""
@@ -34,10 +35,11 @@ class Tensor:
 
 def describe(value: object, role: str = "data") -> Tensor:
     """Raise a TypeError, which calls the value by its role, if it has no bytes or they are not its value."""
-    if type(value) is bytes:
-        return Tensor(of_bytes(value), (len(value),), None, 1, "uint8", BUFFERS, False)
     kind: type = type(value)
-    return _reader(kind)(value, role)
+    tensor = _reader(kind)(value, role)
+    if tensor.strides is not None and tensor.memory.plain:
+        tensor.memory = Strided(tensor.memory, tensor.shape, tensor.strides, tensor.item_size)
+    return tensor
 
 
 @cache
@@ -45,6 +47,8 @@ def _reader(kind: type) -> Callable[[Any, str], Tensor]:
     ancestors = {(each.__module__.partition(".")[0], each.__name__) for each in kind.__mro__}
     if kind is Tensor:  # The benchmark keeps data on devices that have no array library.
         return lambda value, role: value
+    if kind is bytes:
+        return _bytes
     if issubclass(kind, str):
         return _text
     if issubclass(kind, np.ndarray | np.generic) and not issubclass(kind, bytes):
@@ -54,6 +58,10 @@ def _reader(kind: type) -> Callable[[Any, str], Tensor]:
     if ("cupy", "ndarray") in ancestors:
         return _cupy
     return _jax if {"jax", "jaxlib"} & {package for package, _ in ancestors} else _by_protocol
+
+
+def _bytes(value: bytes, role: str) -> Tensor:
+    return Tensor(of_bytes(value), (len(value),), None, 1, "uint8", BUFFERS, False)
 
 
 def _text(value: str, role: str) -> Tensor:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ..._first_use import library
 from ..._layouts.rows import Rows
 from ..._runtime import NOTHING, Memory, of_array, of_bytes
-from .joined import offsets_of
+from .results import offsets_of
 from .sources import Packed
 from .views import VIEW_SIZE, Buffers, views_of
 
@@ -141,7 +141,7 @@ class _Array:
         return rows
 
 
-class Chunks:
+class ArrowColumn:
     """An array or a chunked array of a type that `holds_text` knows."""
 
     def __init__(self, column: Any) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..._layouts.rows import Rows
 from ..._runtime import Queue
-from .arrow import Chunks, as_large, bitmap_of, holds_text, large_array, large_type, pyarrow
-from .joined import Joined, total_size, wiped_on_failure
+from .arrow import ArrowColumn, as_large, bitmap_of, holds_text, large_array, large_type, pyarrow
+from .results import OneArray, total_size, wiped_on_failure
 from .sources import Packed, Source
 
 
@@ -50,7 +50,7 @@ class ChunkedSource(Source):
 
     def __init__(self, column: Any, role: str) -> None:
         check_kind(holds_text(column.type), column.type, role)
-        self.chunks, self.count = Chunks(column), len(column)
+        self.chunks, self.count = ArrowColumn(column), len(column)
 
     def cuts(self) -> Sequence[int]:
         return self.chunks.cuts()
@@ -65,11 +65,11 @@ class ChunkedSource(Source):
 class UnchunkedSource(ChunkedSource):
     """An array gives an array, however many batches it takes."""
 
-    library: Joined
+    library: OneArray
 
     def __init__(self, array: Any, role: str) -> None:
         super().__init__(array, role)
-        self.library = Joined(self.count, partial(total_size, ChunkedSource(array, role)))
+        self.library = OneArray(self.count, partial(total_size, ChunkedSource(array, role)))
 
     def collect(self, queue: Queue, results: Iterable[Packed], text: bool) -> Any:
         bitmap = None

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..._layouts.rows import Rows
 from ..._runtime import CPU, Queue
-from .arrow import Chunks, even_cuts, holds_text, large_type, pyarrow
+from .arrow import ArrowColumn, even_cuts, holds_text, large_type, pyarrow
 from .chunked import ChunkedSource, check_kind, check_version, large_column, may_be_text
 from .copied import cuts_by_size, item_by_item
 from .sources import Packed, Source
@@ -106,7 +106,7 @@ class _Objects(_Pandas):
     def batch(self, queue: Queue, start: int, stop: int) -> Rows:
         items = self.items[start:stop]
         if (array := _converted(items, self.role)) is not None:
-            return Chunks(array).all()
+            return ArrowColumn(array).all()
         items = items.copy()
         items[sys.modules["pandas"].isna(items)] = None
         return item_by_item(queue, items.tolist(), self.role, start)
@@ -122,7 +122,7 @@ class _Categorical(_Pandas):
 
     def batch(self, queue: Queue, start: int, stop: int) -> Rows:
         codes, pa = self.codes[start:stop], pyarrow()
-        return Chunks(pa.DictionaryArray.from_arrays(codes, self.dictionary, mask=codes < 0, safe=False)).all()
+        return ArrowColumn(pa.DictionaryArray.from_arrays(codes, self.dictionary, mask=codes < 0, safe=False)).all()
 
 
 def pandas_source(column: Any, role: str) -> Source:

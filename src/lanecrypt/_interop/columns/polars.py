@@ -10,9 +10,9 @@ from typing import Any
 from ..._layouts.rows import Rows
 from ..._runtime import Queue
 from ..arrays.libraries import ARROW_POOL
-from .arrow import Chunks, as_large, as_views, even_cuts, pyarrow
+from .arrow import ArrowColumn, as_large, as_views, even_cuts, pyarrow
 from .chunked import check_kind, check_version
-from .joined import wiped_on_failure
+from .results import wiped_on_failure
 from .sources import Packed, Source
 
 
@@ -32,7 +32,7 @@ class PolarsSource(Source):
         check_kind(True if coded else {pl.String: True, pl.Binary: False, pl.Null: False}.get(kind), kind, role)
         self.series, self.count = series, len(series)
         # Exporting categories numbers them afresh, which takes memory, so it is done a batch at a time.
-        self.chunks = None if coded else Chunks(pa.chunked_array(series))
+        self.chunks = None if coded else ArrowColumn(pa.chunked_array(series))
 
     def cuts(self) -> Sequence[int]:
         return self.chunks.cuts() if self.chunks else even_cuts(self.count)
@@ -41,7 +41,7 @@ class PolarsSource(Source):
         if self.chunks:
             return self.chunks.rows(start, stop)
         part = self.series.slice(start, stop - start)
-        return Chunks(part.to_arrow(compat_level=sys.modules["polars"].CompatLevel.newest())).all()
+        return ArrowColumn(part.to_arrow(compat_level=sys.modules["polars"].CompatLevel.newest())).all()
 
     def collect(self, queue: Queue, results: Iterable[Packed], text: bool) -> Any:
         # A view's offset has 31 bits. Past that, Polars cuts the data into several buffers itself.

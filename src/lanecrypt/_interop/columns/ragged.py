@@ -79,7 +79,7 @@ class Ragged:
             return [data[start : start + size] if present else None for start, size, present in each]
 
     def _rows(self, queue: Queue) -> Rows:
-        data, offsets = flat(queue, exact(self.data, "data")), describe(self.offsets, "offsets")
+        data, offsets = exact(self.data, "data").memory, describe(self.offsets, "offsets")
         if len(offsets.shape) != 1 or not offsets.shape[0]:
             raise ValueError(f"offsets must be 1-D with one entry more than the rows, but its shape is {offsets.shape}")
         if offsets.dtype not in ("int32", "int64", "uint32", "uint64"):
@@ -99,13 +99,13 @@ class Ragged:
 
 def _beside(queue: Queue, tensor: Tensor, data: Memory) -> Memory:
     """The tensor's bytes, aligned, and ready on the device and the stream of `data`."""
-    memory = flat(queue, tensor)
+    memory = flat(queue, tensor.memory)
     place = memory.device, memory.stream
     if memory.address % tensor.item_size == 0 and (
         place == (data.device, data.stream) or memory.device is data.device is None
     ):
         return memory
-    moved = queue.scratch(memory.size) if queue.owns(data) else (data.device or CPU).keep(memory.size)
+    moved = queue.scratch(memory.size) if data.device is queue.space else (data.device or CPU).keep(memory.size)
     with (memory.device or CPU).queue(memory) as producer:
         producer.wait()
     queue.copy(moved, memory)

@@ -15,7 +15,7 @@ import numpy as np
 from ..._layouts.rows import Rows
 from ..._layouts.survey import Survey
 from ..._runtime import NOTHING, UNKNOWN_STREAM, Memory, Queue, of_array, of_bytes
-from ..arrays.data import Output, extent, flat
+from ..arrays.data import Output
 from ..arrays.libraries import NUMPY, Library
 from ..arrays.tensors import Tensor, c_strides, describe
 from .ragged import Ragged
@@ -96,7 +96,7 @@ class ArraySource(ArrayResults):
     """A message for each index of the first axis."""
 
     def __init__(self, tensor: Tensor) -> None:
-        self.tensor, self.count, self.library, self.memory = (tensor, tensor.shape[0], tensor.library, extent(tensor))
+        self.tensor, self.count, self.library, self.memory = tensor, tensor.shape[0], tensor.library, tensor.memory
         self.width = tensor.item_size * math.prod(tensor.shape[1:])
 
     def batch(self, queue: Queue, start: int, stop: int) -> Rows:
@@ -104,16 +104,15 @@ class ArraySource(ArrayResults):
         if tensor.strides:
             stride, inner = tensor.strides[0], tensor.strides[1:]
             rows_are_runs = stride >= 0 and inner == c_strides(tensor.shape[1:], tensor.item_size)
-            if rows_are_runs and self.memory.size == (self.count - 1) * stride + self.width:
-                return Rows.even(self.memory, self.count, self.width, stride)[start:stop]
-            self.tensor = replace(tensor, memory=flat(queue, tensor), strides=None)
-        return Rows.even(self.tensor.memory, self.count, self.width)[start:stop]
+            if rows_are_runs and (extent := self.memory.parts[0]).size == (self.count - 1) * stride + self.width:
+                return Rows.even(extent, self.count, self.width, stride)[start:stop]
+        return Rows.even(self.memory, self.count, self.width)[start:stop]
 
 
 class RaggedSource(ArrayResults):
     def __init__(self, ragged: Ragged) -> None:
         data = describe(ragged.data)
-        self.ragged, self.count, self.memory = ragged, len(ragged), extent(data)
+        self.ragged, self.count, self.memory = ragged, len(ragged), data.memory
         self.nullable = ragged.valid is not None
         self.library = NUMPY if type(ragged.data) in (bytes, bytearray, memoryview) else data.library
 

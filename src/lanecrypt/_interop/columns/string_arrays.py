@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 
 from ..._layouts.rows import Rows
 from ..._runtime import Queue, of_array, of_bytes
-from ..arrays.data import extent
 from ..arrays.libraries import NUMPY
 from ..arrays.tensors import describe
-from .arrow import BATCH, Chunks, even_cuts, pyarrow
+from .arrow import BATCH, ArrowColumn, even_cuts, pyarrow
 from .chunked import check_kind, may_be_text
 from .copied import MOST_CHARACTERS, cuts_by_size, item_by_item, nullable
-from .joined import Joined, total_size
 from .ragged import Ragged
+from .results import OneArray, total_size
 from .sources import ArrayResults, Packed
 
 
@@ -41,7 +40,7 @@ class _Strings(ArrayResults):
 
     def collect(self, queue: Queue, results: Iterable[Packed], text: bool) -> Any:
         joined, valid, width = self.library, None, 0
-        if not isinstance(joined, Joined):
+        if not isinstance(joined, OneArray):
             return super().collect(queue, results, text)
         for first, result in joined.join(results, ragged=self.nullable):
             width = result.rows.width
@@ -60,7 +59,7 @@ class _Bytes(_Strings):
         if not may_be_text(role):
             raise TypeError(f"{role} has NumPy's S dtype, which drops trailing zero bytes; use uint8 or bytes")
         super().__init__(array, role)
-        self.memory, self.library = extent(describe(array)), Joined(self.count, lambda: array.nbytes)
+        self.memory, self.library = describe(array).memory.parts[0], OneArray(self.count, lambda: array.nbytes)
 
     def batch(self, queue: Queue, start: int, stop: int) -> Rows:
         part = self.array[start:stop]
@@ -74,7 +73,7 @@ class _Utf32(_Strings):
     def __init__(self, array: NDArray[Any], role: str) -> None:
         check_kind(True, array.dtype, role)
         super().__init__(array, role)
-        self.library = Joined(self.count, lambda: array.nbytes)
+        self.library = OneArray(self.count, lambda: array.nbytes)
 
     def _small_cuts(self) -> Sequence[int]:
         return even_cuts(self.count, min(BATCH, MOST_CHARACTERS // (self.array.itemsize or 1) or 1))
@@ -102,7 +101,7 @@ class _Variable(_Strings):
         check_kind(True, array.dtype, role)
         super().__init__(array, role)
         # A reference to this source would make a cycle, and the result's memory would outlive its last user.
-        self.library = Joined(self.count, lambda: total_size(_Variable(array, role)))
+        self.library = OneArray(self.count, lambda: total_size(_Variable(array, role)))
 
     def _small_cuts(self) -> Sequence[int]:
         return cuts_by_size(self.array)
@@ -110,7 +109,7 @@ class _Variable(_Strings):
     def batch(self, queue: Queue, start: int, stop: int) -> Rows:
         part = self.array[start:stop]
         if _arrow_reads_string_dtype():
-            rows = Chunks(pyarrow().array(part)).all()
+            rows = ArrowColumn(pyarrow().array(part)).all()
         else:
             rows = item_by_item(queue, [x if isinstance(x, str) else None for x in part.tolist()], self.role, start)
         return nullable(queue, rows) if self.nullable else rows

@@ -11,8 +11,9 @@ from ..._first_use import once, once_property
 from ..._ir import Program, Target
 from ..._ir.llvm import print_llvm
 from .. import threads
-from ..base import Argument, Compiled, Device, Queue, flatten
+from ..device import Compiled, Device
 from ..memory import Memory, new_memory, with_cleanup
+from ..queue import Queue
 
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_uint64)
 _LONGEST_SHARE = 1 << 26
@@ -102,17 +103,21 @@ class CpuDevice(Device):
 
 
 class CpuQueue(Queue):
-    def launch(self, kernel: Compiled, amount: int, work: int, *arguments: int | Argument) -> None:
+    @property
+    def host(self) -> Queue:
+        return self
+
+    def launch(self, kernel: Compiled, amount: int, work: int, values: tuple[int, ...], owners: object) -> None:
         items = -(-amount // kernel.unit)
         count = 1 if work < 2 * threads.GRAIN or items < 2 else threads.thread_count()
         if count == 1 and work < 2 * _LONGEST_SHARE:
-            kernel.handle(kernel.layout.pack(*flatten(items, items, arguments)), 0)
+            kernel.handle(kernel.layout.pack(0, items, items, *values), 0)
             return
         turns = min(max(work // (count * _SHORT_SHARE), 1), _MOST_TURNS)
         shares = min(work // threads.GRAIN, max(count * turns, work // _LONGEST_SHARE))
         share = -(-items // shares)
-        block = kernel.layout.pack(*flatten(items, share, arguments))
-        threads.in_parallel(partial(_run_share, kernel, block, arguments), -(-items // share))
+        block = kernel.layout.pack(0, items, share, *values)
+        threads.in_parallel(partial(_run_share, kernel, block, owners), -(-items // share))
 
     def allocate(self, size: int) -> Memory:
         return new_memory(size)
@@ -129,3 +134,5 @@ def _run_share(kernel: Compiled, block: bytes, owners: object, group: int) -> No
 
 
 CPU = CpuDevice()
+HOST = CpuQueue(CPU)
+"""The `host` of every GPU's queues."""

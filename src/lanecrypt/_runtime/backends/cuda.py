@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
 from ..._errors import DeviceError
 from ..._first_use import once, once_property
 from ..._ir import Program, Target
 from ..._ir.c import CUDA, print_c
-from ..base import Argument, Compiled, Device, Queue, flatten
+from ..device import Compiled, Device
 from ..memory import UNKNOWN_STREAM, Memory, with_cleanup
 from .cpu import CPU
 from .cuda_compiler import check_builds_for, compile_cubin, compiler_version
-from .cuda_driver import check, driver, not_capturable
-from .cuda_staging import Ring
+from .cuda_driver import check, driver
+from .cuda_queue import CudaQueue
+from .cuda_staging import Pinned
 
-_DIRECT = 256 << 10
-"""Transfers up to this size are left to the driver, and need no pinned buffer."""
 _KEPT_SCRATCH = 256 << 20
-_NEEDS_HOST = "it needs the host, which takes no part in a replay"
 
 
 def cuda_devices() -> list[Device]:
@@ -49,7 +45,10 @@ class CudaDevice(Device):
         super().__init__()
         self.ordinal, self.id, self.space = ordinal, f"cuda:{ordinal}", self
         self.name = check(driver().cuDeviceGetName(256, ordinal)).partition(b"\0")[0].decode()
-        self.idle_rings: list[Ring] = []
+        # What calls have left for later ones to reuse.
+        self.idle_buffers: list[Pinned] = []
+        self.idle_mailboxes: list[int] = []
+        self.idle_streams: list[int] = []
 
     def attribute(self, name: str) -> int:
         cu = driver()
@@ -124,113 +123,3 @@ class CudaDevice(Device):
             check(queue.cu.cuCtxSynchronize())  # Another library may still be reading it on any stream.
             queue.fill(memory)
             check(queue.cu.cuMemFree(memory.address))
-
-
-_BLOCK_SIZE = 1280
-_ParameterBlock = ctypes.c_uint64 * (_BLOCK_SIZE // 8)
-
-
-class CudaQueue(Queue):
-    device: CudaDevice
-    _ring: Ring | None = None
-    _callers_mode: Any = None
-    """Set while the caller records a graph. Our own rules apply then, since the driver's would forbid a self-check."""
-
-    def __enter__(self) -> Self:
-        cu = self.cu = driver()
-        check(cu.cuCtxPushCurrent(self.device.context))
-        if (self.stream or self.other_streams) and any(map(self._is_captured, (self.stream, *self.other_streams))):
-            if self.other_streams:
-                cu.cuCtxPopCurrent()
-                raise not_capturable("its arrays are not all on the stream that is being captured")
-            relaxed = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-            self._callers_mode = cu.cuThreadExchangeStreamCaptureMode(relaxed)[1]
-        for stream in self.other_streams:
-            cu.cuStreamSynchronize(max(stream, 0))  # An error here is sticky, so the next call reports it.
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        try:
-            super().__exit__()
-            if self._ring:
-                self._ring.wipe(self.stream)
-                if self.device.idle_rings:
-                    self._ring.destroy()
-                else:
-                    self.device.idle_rings.append(self._ring)
-            elif self.other_streams:
-                self.wait()
-        finally:
-            if self._callers_mode is not None:
-                self.cu.cuThreadExchangeStreamCaptureMode(self._callers_mode)
-            self.cu.cuCtxPopCurrent()
-
-    def _is_captured(self, stream: int) -> bool:
-        return stream > 0 and bool(self.cu.cuStreamIsCapturing(stream)[1])
-
-    def refuse_capture(self, reason: str) -> None:
-        if self._callers_mode is not None:
-            raise not_capturable(reason)
-
-    def ring(self) -> Ring:
-        if self._ring is None:
-            try:
-                self._ring = self.device.idle_rings.pop()
-            except IndexError:
-                self._ring = Ring()
-        return self._ring
-
-    def launch(self, kernel: Compiled, amount: int, work: int, *arguments: int | Argument) -> None:
-        items = -(-amount // kernel.unit)
-        if not items:
-            return
-        share, block = kernel.share(items), _ParameterBlock()
-        address = block[-1] = ctypes.addressof(block)  # The driver takes a list of pointers to the arguments.
-        shape, listed = (-(-items // share), 1, 1, kernel.threads, 1, 1), address + _BLOCK_SIZE - 8
-        try:
-            kernel.pack(block, flatten(items, share, arguments))
-            check(self.cu.cuLaunchKernel(kernel.handle, *shape, kernel.shared_size, self.stream, listed, 0))
-        finally:
-            if kernel.keys:
-                ctypes.memset(address, 0, _BLOCK_SIZE)
-
-    def allocate(self, size: int) -> Memory:
-        cu, pool, room = self.cu, self.device.pool, size + 16  # Kernels read whole words, so the last must be ours.
-        if pool is None:
-            self.refuse_capture("this GPU cannot allocate memory within a graph")
-        address = check(cu.cuMemAlloc(room) if pool is None else cu.cuMemAllocFromPoolAsync(room, pool, self.stream))
-        return Memory(int(address), size, None, self.device.space, self.stream)
-
-    def free(self, memory: Memory) -> None:
-        if self.device.pool is None:
-            self.wait()
-            check(self.cu.cuMemFree(memory.address))
-        else:
-            check(self.cu.cuMemFreeAsync(memory.address, self.stream))
-
-    def fill(self, target: Memory, byte: int = 0) -> None:
-        if target.size:
-            check(self.cu.cuMemsetD8Async(target.address, byte, target.size, self.stream))
-
-    def transfer(self, target: Memory, source: Memory) -> None:
-        cu, arguments = self.cu, (target.address, source.address, source.size, self.stream)
-        if source.device is target.device:
-            check(cu.cuMemcpyDtoDAsync(*arguments))
-            return
-        self.refuse_capture(_NEEDS_HOST)
-        if source.size > _DIRECT:
-            (self.ring().upload if source.device is None else self.ring().download)(target, source, self.stream)
-        else:
-            check((cu.cuMemcpyHtoDAsync if source.device is None else cu.cuMemcpyDtoHAsync)(*arguments))
-            if type(source.owner) is not bytes:  # Those are never pinned, so the driver has already copied them.
-                self.wait()
-
-    def stage(self, size: int, produce: Callable[[Memory], object]) -> Memory:
-        self.refuse_capture(_NEEDS_HOST)
-        if size <= _DIRECT:
-            return super().stage(size, produce)
-        return Memory(self.ring().stage(size, produce, self.stream), size, None, self.device.space, self.stream)
-
-    def wait(self) -> None:
-        self.refuse_capture(_NEEDS_HOST)
-        check(self.cu.cuStreamSynchronize(self.stream))

@@ -1,108 +1,103 @@
-"""The pipeline between host memory and a GPU: a ring of pinned buffers, each with a twin on the device.
-
-While the host fills one buffer, a side stream uploads the one before it, and the call's stream computes on
-the one before that.
-"""
+"""Pinned host memory, through which all other host memory reaches a GPU and comes back."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
 
 from .. import threads
-from ..base import PIECE
 from ..memory import Memory
+from ..queue import PIECE
 from .cuda_driver import check, driver
 
-_SLOTS = 3
+_SMALLEST, _MOST_KEPT = 1 << 20, 128 << 20
 
 
-class _Slot:
-    def __init__(self) -> None:
-        cu = self.cu = driver()
-        self.host = Memory(int(check(cu.cuMemHostAlloc(PIECE, 0))), PIECE)
-        self.twin = 0
+class Pinned:
+    """A buffer. Its event says when the GPU is done with it."""
+
+    def __init__(self, size: int) -> None:
+        cu = driver()
+        self.host, self.used = Memory(int(check(cu.cuMemHostAlloc(size, 0))), size), 0
         self.event = check(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
-        self.used = 0
 
     def destroy(self) -> None:
-        self.cu.cuMemFreeHost(self.host.address)
-        self.cu.cuMemFree(self.twin)
-        self.cu.cuEventDestroy(self.event)
+        driver().cuMemFreeHost(self.host.address)
+        driver().cuEventDestroy(self.event)
 
 
-class Ring:
-    """Serves one call at a time. Pinning is slow, so a device keeps one ring between calls."""
+class Staging:
+    """One queue's two buffers: the CPU fills or empties one while the other crosses the bus.
 
-    def __init__(self) -> None:
-        self.cu: Any = driver()
-        self.side = check(self.cu.cuStreamCreate(self.cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
-        self.slots: list[_Slot] = []
-        self.turn = 0
-        self.lent: _Slot | None = None
+    Pinning is slow, so they come from the device's `idle` ones, and go back there wiped.
+    """
 
-    def _next(self, size: int) -> _Slot:
-        if self.turn % _SLOTS == len(self.slots):
-            self.slots.append(_Slot())
-        slot = self.slots[self.turn % _SLOTS]
-        self.turn += 1
-        check(self.cu.cuEventSynchronize(slot.event))
-        slot.used = max(slot.used, size)
-        return slot
+    def __init__(self, idle: list[Pinned], stream: int) -> None:
+        self.cu, self.idle, self.stream = driver(), idle, stream
+        self.buffers: dict[int, Pinned] = {}
 
-    def stage(self, size: int, produce: Callable[[Memory], object], stream: int) -> int:
-        """The device address of what `produce` writes. Work queued before the next `stage` may use it."""
+    def _buffer(self, number: int, size: int) -> Pinned:
+        if number in self.buffers and self.buffers[number].host.size < size:
+            self._give_back(number)
+        if number not in self.buffers:
+            self.buffers[number] = self._take(max(1 << (size - 1).bit_length(), _SMALLEST))
+        return self.buffers[number]
+
+    def _take(self, size: int) -> Pinned:
+        for buffer in self.idle.copy():
+            if buffer.host.size == size:
+                with suppress(ValueError):  # Another thread took it first.
+                    self.idle.remove(buffer)
+                    return buffer
+        return Pinned(size)
+
+    def _give_back(self, number: int) -> None:
+        buffer = self.buffers.pop(number)
+        self.cu.cuStreamSynchronize(self.stream)  # An error here is sticky, so the next call reports it.
+        threads.fill(buffer.host[: buffer.used])
+        buffer.used = 0
+        self.idle.append(buffer)
+        with suppress(IndexError):
+            while sum(each.host.size for each in self.idle.copy()) > _MOST_KEPT:
+                self.idle.pop(0).destroy()
+
+    def close(self) -> None:
+        for number in [*self.buffers]:
+            self._give_back(number)
+
+    def upload(self, target: Memory, produce: Callable[[Memory], int]) -> int:
         cu = self.cu
-        if self.lent:
-            check(cu.cuEventRecord(self.lent.event, stream))
-        self.lent = None
-        slot = self._next(size)
-        slot.twin = slot.twin or int(check(cu.cuMemAlloc(PIECE)))
-        produce(slot.host[:size])
-        check(cu.cuMemcpyHtoDAsync(slot.twin, slot.host.address, size, self.side))
-        check(cu.cuEventRecord(slot.event, self.side))
-        check(cu.cuStreamWaitEvent(stream, slot.event, 0))
-        self.lent = slot
-        return slot.twin
+        busy = 0 in self.buffers and cu.cuEventQuery(self.buffers[0].event)[0]
+        if busy:
+            self.buffers = {1 - number: buffer for number, buffer in self.buffers.items()}
+        buffer = self._buffer(0, target.size)
+        if busy:
+            check(cu.cuEventSynchronize(buffer.event))
+        before, buffer.used = buffer.used, max(buffer.used, target.size)
+        size = produce(buffer.host[: target.size])
+        buffer.used = max(before, size)
+        check(cu.cuMemcpyHtoDAsync(target.address, buffer.host.address, size, self.stream))
+        check(cu.cuEventRecord(buffer.event, self.stream))
+        return size
 
-    def upload(self, target: Memory, source: Memory, stream: int) -> None:
-        """The pinned halves alone serve this and `download`, so a staged piece stays where it is."""
+    def start_download(self, source: Memory, number: int = 0) -> Pinned:
+        buffer = self._buffer(number, source.size)
+        buffer.used = max(buffer.used, source.size)
+        check(self.cu.cuMemcpyDtoHAsync(buffer.host.address, source.address, source.size, self.stream))
+        check(self.cu.cuEventRecord(buffer.event, self.stream))
+        return buffer
+
+    def to_device(self, target: Memory, source: Memory) -> None:
         for at in range(0, source.size, PIECE):
             piece = source[at : at + PIECE]
-            slot = self._next(piece.size)
-            threads.copy(slot.host[: piece.size], piece)
-            check(self.cu.cuMemcpyHtoDAsync(target.address + at, slot.host.address, piece.size, stream))
-            check(self.cu.cuEventRecord(slot.event, stream))
+            self.upload(target[at : at + PIECE], lambda host: threads.copy(host, piece) or host.size)  # noqa: B023
 
-    def download(self, target: Memory, source: Memory, stream: int) -> None:
-        """In quarter pieces, each copied out of its buffer while the next crosses the bus."""
+    def to_host(self, target: Memory, source: Memory) -> None:
         step = PIECE // 4
-        arriving: list[tuple[_Slot, Memory]] = []
-        for at in range(0, source.size + step, step):
-            if at < source.size:
-                piece = target[at : at + step]
-                slot = self._next(piece.size)
-                check(self.cu.cuMemcpyDtoHAsync(slot.host.address, source.address + at, piece.size, stream))
-                check(self.cu.cuEventRecord(slot.event, stream))
-                arriving.append((slot, piece))
-            if at:
-                slot, piece = arriving.pop(0)
-                check(self.cu.cuEventSynchronize(slot.event))
-                threads.copy(piece, slot.host[: piece.size])
-
-    def wipe(self, stream: int) -> None:
-        """End a call: wait for it, and zero what it used."""
-        cu = self.cu
-        for slot in self.slots:
-            if slot.twin and slot.used:
-                check(cu.cuMemsetD8Async(slot.twin, 0, slot.used, stream))
-        check(cu.cuStreamSynchronize(stream))
-        for slot in self.slots:
-            threads.fill(slot.host[: slot.used])
-            slot.used = 0
-        self.turn, self.lent = 0, None
-
-    def destroy(self) -> None:
-        for slot in self.slots:
-            slot.destroy()
-        self.cu.cuStreamDestroy(self.side)
+        arriving = self.start_download(source[:step])
+        for i, at in enumerate(range(0, source.size, step)):
+            buffer, piece = arriving, target[at : at + step]
+            if at + step < source.size:
+                arriving = self.start_download(source[at + step :][:step], (i + 1) % 2)
+            check(self.cu.cuEventSynchronize(buffer.event))
+            threads.copy(piece, buffer.host[: piece.size])

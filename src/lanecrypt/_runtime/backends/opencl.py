@@ -5,7 +5,6 @@ An OpenCL buffer has no address, so each gets a number, and an address here is t
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 import os
 import threading
@@ -19,9 +18,10 @@ from ..._errors import DeviceError
 from ..._first_use import once, once_property
 from ..._ir import Program, Target
 from ..._ir.c import OPENCL, print_c
-from ..base import Argument, Compiled, Device, Queue, flatten
+from ..device import Compiled, Device
 from ..memory import Memory, with_cleanup
-from .cpu import CPU
+from ..queue import Queue
+from .cpu import CPU, HOST
 
 _OFFSET_BITS = 40
 _LONGEST_FILL = 1 << 30
@@ -148,25 +148,20 @@ class OpenClDevice(Device):
 
 class OpenClQueue(Queue):
     device: OpenClDevice
+    host = HOST
 
-    def launch(self, kernel: Compiled, amount: int, work: int, *arguments: int | Argument) -> None:
-        items = -(-amount // kernel.unit)
-        if not items:
-            return
-        share, block = kernel.share(items), ctypes.create_string_buffer(kernel.block_size)
-        values, buffers = flatten(items, share, arguments), []
-        for index in kernel.pointers:
-            buffer, values[index] = self.device.locate(values[index] if values[index + 1] else 0)
-            buffers.append(buffer)
-        try:
-            kernel.pack(block, values)
+    def launch(self, kernel: Compiled, amount: int, work: int, values: tuple[int, ...], owners: object) -> None:
+        for first, stop, share in kernel.launches(amount, work):
+            numbers, buffers = [first, stop, share, *values], []
+            for index in kernel.pointers:
+                buffer, numbers[index] = self.device.locate(numbers[index] if numbers[index + 1] else 0)
+                buffers.append(buffer)
+            keys = [Memory(*numbers[index : index + 2])[:size].view() for index, size in kernel.keys]
             with _reporting() as cl, self.device.launching:
-                for index, value in enumerate([memoryview(block), *buffers]):
+                for index, value in enumerate([kernel.layout.pack(*numbers), *keys, *buffers]):
                     kernel.handle.set_arg(index, value)
-                size = -(-items // share) * kernel.threads
+                size = -(-(stop - first) // share) * kernel.threads
                 cl.enqueue_nd_range_kernel(self.device.commands, kernel.handle, (size,), (kernel.threads,))
-        finally:
-            ctypes.memset(block, 0, kernel.block_size)
 
     def allocate(self, size: int) -> Memory:
         return self.device.allocate(size)

@@ -1,4 +1,4 @@
-"""How many cores the process can keep busy. In a container that may be far fewer than it can see."""
+"""What the process is given: its settings, and cores."""
 
 from __future__ import annotations
 
@@ -11,7 +11,16 @@ from pathlib import Path
 _MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
+_stored = cache(os.environ.encodekey)
+
+
+def setting(name: str) -> str:
+    """An environment variable, or "". Asking os.environ for an absent one takes as long as launching a kernel."""
+    return os.environ[name] if _stored(name) in getattr(os.environ, "_data", ()) else ""
+
+
 def usable_cores() -> int:
+    """In a container, the process may be able to keep far fewer busy than it can see."""
     visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(visible, _quota() or visible)
 

@@ -45,7 +45,7 @@ def total_size(source: Source) -> int:
         return sum(Survey(queue, source.take(queue, *run)).total for run in pairwise(source.cuts()))
 
 
-class Joined(Library):
+class OneArray(Library):
     """Gives each batch its room right after the last one's, so that joining their results copies no text.
 
     `size` says how many bytes the input has at most. Room that no result needs is never touched, so it costs nothing.

@@ -23,6 +23,7 @@ from ..._ir import (
     word,
 )
 from ..._primitives import des
+from ..block_modes.core import Core
 
 KeyPlanes = Callable[[Word], Word]
 """The plane of one key bit, from its number among the 56 of each key times four."""
@@ -30,15 +31,14 @@ KeyPlanes = Callable[[Word], Word]
 _BYTE_SWAPS = {16: (0x5410, 0x7632), 8: (0x6240, 0x7351)}
 
 
-class Des:
+class Des(Core):
     """DES, or triple DES with two or three keys, on 32 blocks for each 32-bit lane."""
-
-    block_size = des.BLOCK_SIZE
 
     def __init__(self, target: Target, key_size: int, decrypt: bool) -> None:
         self.key_size, self.lanes, self.ptx = key_size, target.vector_bits // 32, "ptx" in target.features
         self.register = max(4 * self.lanes, 16)
         self.registers = 256 * self.lanes // self.register
+        self.rows, self.row_register = 32 * self.lanes, self.register
         self.ternary = self.ptx or self.lanes == 16
         # Which key bit goes where in each round is public, so a table can say it and the rounds can loop.
         schedules = [des.subkeys(range(56 * key, 56 * key + 56)) for key in range(key_size // 8)]
@@ -55,7 +55,6 @@ class Des:
         return lambda at: masks.load(at).repeat(self.lanes)
 
     def own_keys(self, keys: Sequence[Sequence[Word]]) -> KeyPlanes:
-        """A key for each block. Each 8 bytes of the keys come laid out as the blocks are."""
         planes = [plane for key in keys for plane in des.permute(self._planes(key), des.PC1)]
         memory = private(4 * self.lanes * len(planes))
         for i, plane in enumerate(planes):

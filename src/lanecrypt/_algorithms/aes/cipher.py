@@ -1,0 +1,78 @@
+"""AES as a block cipher, and its key schedule, which runs on the host."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any
+
+from ..._first_use import library
+from ..._ir import Keys, Pointer, Target
+from ..._keys import expanded
+from ..._layouts.trials import Trial, in_each_layout, noise
+from ..._primitives import aes
+from ..._runtime import Kernel, Memory, Queue
+from ..block_modes.cipher import BlockMode
+from ..block_modes.core import BlockCipher, Core
+from .answers import ANSWERS
+from .cores import Aes, RoundKeys, aes_core, has_instructions
+
+SCHEDULE_SIZE = 240
+
+
+class AesCipher(BlockCipher):
+    block_size, cost, threads, lane_window, timing_safe_in_openssl = 16, 1, (1024, 256), 512 << 10, True
+
+    def __init__(self, key_size: int) -> None:
+        self.name, self.key_size = f"aes-{8 * key_size}", key_size
+
+    def core(self, target: Target, decrypt: bool, budget: int, own_keys: bool) -> Core:
+        return aes_core(target, self.key_size, decrypt, budget, own_keys)
+
+    def expand(self, queue: Queue, key: Memory, decrypt: bool) -> Memory:
+        return expanded(queue, key, SCHEDULE_SIZE, _expand, decrypt)
+
+    def in_openssl(self, key: Any) -> Any:
+        return library("cryptography.hazmat.primitives.ciphers.algorithms").AES(key)
+
+    def suits(self, target: Target) -> bool:
+        return has_instructions(target)
+
+
+def store_schedule(core: Aes, key: Pointer, keys: Keys) -> RoundKeys:
+    """Write the round keys in the order of their use."""
+    schedule = core.expand([key.load(0, 32, core.key_size // 4)])
+    for round_ in range(core.rounds + 1):
+        keys.store(16 * round_, schedule(round_))
+    return schedule
+
+
+def aes_schedule(target: Target, key_size: int, decrypt: bool, /, key: Pointer, keys: Keys) -> None:
+    store_schedule(aes_core(target, key_size, decrypt), key, keys)
+
+
+def _expand(host: Queue, key: Memory, keys: Memory, decrypt: bool) -> None:
+    _SCHEDULE.launch(host, 1, 0, key_size=key.size, decrypt=decrypt, key=key, keys=keys)
+
+
+def _substitute(column: Any) -> int:
+    return int.from_bytes(column.to_bytes(4).translate(bytes(aes.sbox())))
+
+
+def schedule_on_ints(key: bytes, decrypt: bool) -> bytes:
+    """For known-answer checks. The kernels that use a schedule are checked against OpenSSL."""
+    w = aes.expand_key(struct.unpack(f"<{len(key) // 4}I", key), _substitute)
+    if decrypt:
+        rounds = [w[at : at + 4] for at in range(0, len(w), 4)][::-1]
+        w = [*rounds[0], *(aes.unmix_column(column) for each in rounds[1:-1] for column in each), *rounds[-1]]
+    return struct.pack(f"<{len(w)}I", *w)
+
+
+@in_each_layout
+def _check(trial: Trial, key_size: int, decrypt: bool) -> None:
+    key = noise(key_size)
+    _expand(trial.queue, trial.place(key), trial.expect(schedule_on_ints(key, decrypt)), decrypt)
+
+
+_SCHEDULE = Kernel(aes_schedule, _check)
+AES = [AesCipher(key_size) for key_size in (16, 24, 32)]
+CIPHERS = [BlockMode(block, mode, ANSWERS) for block in AES for mode in ("ecb", "cbc", "ctr")]

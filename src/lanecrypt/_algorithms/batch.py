@@ -1,0 +1,51 @@
+"""Rows as an algorithm is given them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._layouts.rows import Rows
+from .._layouts.survey import Survey, longest_first
+from .._layouts.trials import Trial
+from .._runtime import NOTHING, Memory, Queue
+
+NO_ROWS = Rows(NOTHING, 0)
+
+
+@dataclass(slots=True)
+class Batch:
+    """Rows that are local to a queue, their companions, and the places for their results, which lie in order."""
+
+    survey: Survey
+    """That of these rows, or of more that they are part of."""
+    rows: Rows
+    out: Rows
+    keys: Rows = NO_ROWS
+    ivs: Rows = NO_ROWS
+    aads: Rows = NO_ROWS
+    verdicts: Rows = NO_ROWS
+    """A byte for each row, where rows are authenticated."""
+    spread: bool = False
+    """Whether `Cipher.spreads` said that long rows like these are shared among many lanes."""
+    order: Memory = NOTHING
+    """That of rows that are not uneven."""
+
+    @classmethod
+    def of(cls, queue: Queue, rows: Rows, out: Rows, **others: Any) -> Batch:
+        return cls(Survey(queue, rows), rows, out, **others)
+
+    @classmethod
+    def on_trial(cls, trial: Trial, rows: Rows, out: Rows, **others: Any) -> Batch:
+        """For a known-answer check, which builds no other kernel."""
+        longest = int(rows.bounds(trial.queue)[1].max())
+        return cls(Survey.known(rows, rows.count * longest, longest), rows, out, order=trial.order(rows), **others)
+
+    @property
+    def size(self) -> int:
+        """About how many bytes the rows have."""
+        return self.survey.total * self.rows.count // self.survey.rows.count
+
+    def lane_order(self, queue: Queue) -> Memory:
+        """The order in which lanes should take the rows, so that they finish together."""
+        return longest_first(queue, self.rows) if self.survey.uneven else self.order

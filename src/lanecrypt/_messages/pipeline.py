@@ -1,0 +1,221 @@
+"""The one way that a message's bytes move: from a source, through a transform, to a sink, a piece at a time.
+
+A source is Memory on any device, a View, or a Reader. A sink is Memory, a View, or a Consumer. The pipeline alone
+decides how large the pieces are, how many are under way at once, and on which threads, and it wipes their buffers.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import NamedTuple
+
+from .._runtime import NOTHING, PIECE, Memory, Queue, threads
+
+_SLACK = 64
+"""What a piece's buffer keeps free, for a closing tag or a byte of the next piece."""
+
+
+class Transform(ABC):
+    unit: int
+    """Every piece but the last is a multiple of this."""
+    in_order = True
+    """Whether a piece needs those before it. If not, pieces may be run on several threads and queues at once."""
+
+    @abstractmethod
+    def size(self, size: int, last: bool) -> int:
+        """How many bytes come of the first `size`, at most. They are the whole message if `last`."""
+
+    @abstractmethod
+    def run(self, queue: Queue, source: Memory, sink: Memory, at: int, last: bool) -> Memory:
+        """Transform the local piece that starts `at` bytes in, and return the part of `sink` that holds its result."""
+
+
+class Reader(ABC):
+    """A source on the host whose size shows only at its end."""
+
+    expected = 0
+    """About how many bytes it has, if any thread may read it anywhere. Otherwise only the caller reads, in order."""
+
+    @abstractmethod
+    def read(self, at: int, room: Memory) -> int:
+        """Fill `room`, unless the end comes first, and return how many bytes came. One may be asked for twice."""
+
+
+class Consumer(NamedTuple):
+    """A sink that takes each piece in order, on the caller's thread. The piece is gone when it returns."""
+
+    take: Callable[[Memory], object]
+    on_host: bool = False
+    """Whether it wants pieces there, and not local to the queue."""
+
+
+def pipe(
+    queue: Queue, source: Memory | Reader, transform: Transform | None, sink: Memory | Consumer,
+    spans: Sequence[range] | None = None,
+) -> None:  # fmt: skip
+    """Move the whole source, or only these rising spans of whole units. Memory gets each result at its own place."""
+    if spans is None and isinstance(source, Memory) and queue.owns(source):
+        if transform and isinstance(sink, Memory) and queue.owns(sink):
+            transform.run(queue, source, sink, 0, True)
+            return
+        if not transform and isinstance(sink, Consumer) and not sink.on_host:
+            sink.take(source)
+            return
+    _Pipeline(queue, source, transform, sink, spans).run()
+
+
+class Plan(NamedTuple):
+    piece: int
+    depth: int = 1
+    """How many pieces are under way at once."""
+    threaded: bool = False
+    """Whether each of them is one thread's work. Otherwise every copy and launch may use all threads."""
+
+
+def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sink: Memory | Consumer) -> Plan:
+    ends, count = [each for each in (source, sink) if isinstance(each, Memory)], threads.thread_count()
+    size = source.size if isinstance(source, Memory) else source.expected
+    to_host, apart = isinstance(sink, Consumer) and sink.on_host, bool(transform and not transform.in_order)
+    if isinstance(source, Reader) and not size:
+        return Plan(PIECE // 2 if queue.space else min(count << 20, PIECE // 2))
+    apart = apart and (to_host or isinstance(sink, Memory))
+    if queue.space is None:  # A thread's piece stays in its cache from the read to the write.
+        return Plan(2 << 20, min(count + 2 * to_host, 32), True) if apart else Plan(min(count << 21, PIECE), 2)
+    places = {part.device for end in ends for part in end.parts or [end]}
+    if places == {queue.space} and isinstance(source, Memory) and not to_host:  # Few launches matter most.
+        return Plan(4 * PIECE if sum(not end.plain for end in ends) == 1 else 2 * PIECE)
+    reached = isinstance(source, Memory) and all(queue.reaches(part) for end in ends for part in end.parts or [end])
+    if apart and not reached and count > 3:  # Feeding the bus takes every thread.
+        return Plan(4 << 20, min(count, 16), True)
+    return Plan(max(min(size // 8, PIECE), 4 << 20), 3)
+
+
+class _Slot:
+    """A queue, and the buffers of the piece that it works on."""
+
+    def __init__(self, queue: Queue) -> None:
+        self.queue, self.rooms = queue, {"source": NOTHING, "sink": NOTHING}
+
+    def room(self, role: str, size: int) -> Memory:
+        if self.rooms[role].size < size or self.rooms[role] is NOTHING:
+            self.rooms[role] = self.queue.scratch(max(size + _SLACK, min(2 * self.rooms[role].size, PIECE)))
+        return self.rooms[role][:size]
+
+
+class _Piece(NamedTuple):
+    data: Memory
+    at: int
+    last: bool
+    """Whether the source ends with it."""
+    final: bool
+    """Whether the work does."""
+
+
+class _Pipeline:
+    def __init__(
+        self, queue: Queue, source: Memory | Reader, transform: Transform | None, sink: Memory | Consumer,
+        spans: Sequence[range] | None,
+    ) -> None:  # fmt: skip
+        self.queue, self.source, self.transform, self.sink = queue, source, transform, sink
+        self.step, self.depth, self.threaded = plan(queue, source, transform, sink)
+        if transform:
+            self.step = max((self.step - _SLACK) // max(transform.unit, transform.size(transform.unit, False)), 1)
+            self.step *= transform.unit
+        self.apart = bool(transform and not transform.in_order)
+        if isinstance(source, Memory):
+            whole = [range(source.size)] if spans is None else spans
+            self.spans = [span[at : at + self.step] for span in whole for at in range(0, len(span) or 1, self.step)]
+            self.depth = min(self.depth, len(self.spans))
+        else:
+            self.depth = min(self.depth, -(-source.expected // self.step))
+
+    def run(self) -> None:
+        own = _Slot(self.queue)
+        if self.depth <= 1:
+            turn = 0
+            while (isinstance(self.source, Reader) or self.spans) and self._deliver(own, self._make(own, turn)):
+                turn += 1
+            return
+        self._wait_for_callers_work()
+        if self.apart and isinstance(self.source, Memory) and isinstance(self.sink, Memory):
+            return threads.in_parallel(partial(self._work, deque(range(len(self.spans)))), self.depth)
+        with ExitStack() as stack:
+            slots = [_Slot(stack.enter_context(self.queue.sibling())) for _ in range(self.depth)]
+            threads.in_order(partial(self._make_ahead, slots), partial(self._deliver_and_wait, own), self.depth)
+
+    def _wait_for_callers_work(self) -> None:
+        """Other threads and streams are not ordered after it."""
+        self.queue.wait()
+        parts = [part for end in (self.source, self.sink) if isinstance(end, Memory) for part in end.parts]
+        for part in {(part.device, part.stream): part for part in parts if part.device}.values():
+            with self.queue.at(part) as home:
+                home.wait()
+
+    def _work(self, turns: deque[int], worker: int) -> None:
+        """Take whole pieces until none is left. Whoever fails leaves none for the others."""
+        try:
+            with self.queue.sibling() as queue, threads.alone(self.threaded):
+                slot = _Slot(queue)
+                for turn in threads.taken_from(turns):
+                    self._deliver(slot, self._make(slot, turn))
+        finally:
+            turns.clear()
+
+    def _make_ahead(self, slots: list[_Slot], turn: int) -> _Piece:
+        slot = slots[turn % len(slots)]
+        if isinstance(self.source, Memory) and turn >= len(self.spans):
+            return _Piece(NOTHING, 0, True, True)
+        slot.queue.attach()
+        with threads.alone(self.threaded):
+            piece = self._make(slot, turn)
+        slot.queue.wait()
+        return piece
+
+    def _deliver_and_wait(self, slot: _Slot, piece: _Piece) -> bool:
+        more = self._deliver(slot, piece)
+        slot.queue.wait()  # The piece's buffer is about to be used again.
+        return more
+
+    def _make(self, slot: _Slot, turn: int) -> _Piece:
+        """The steps that need no other piece."""
+        piece = self._fetch(slot, turn)
+        return self._transformed(slot, piece) if self.apart else piece
+
+    def _deliver(self, slot: _Slot, piece: _Piece) -> bool:
+        """The steps that come in order. It returns whether more pieces follow."""
+        data = (piece if self.apart else self._transformed(slot, piece)).data
+        if isinstance(self.sink, Consumer):
+            self.sink.take(data)
+        return not piece.final
+
+    def _fetch(self, slot: _Slot, turn: int) -> _Piece:
+        source, queue = self.source, slot.queue
+        if isinstance(source, Reader):  # One byte more shows whether another piece follows.
+            size = queue.upload(room := slot.room("source", self.step + 1), partial(source.read, turn * self.step))
+            if (last := size <= self.step) and not turn:
+                slot.rooms["source"].size = size  # A short message leaves little to wipe.
+            return _Piece(room[: min(size, self.step)], turn * self.step, last, last)
+        span = self.spans[turn]
+        data = part = source[span.start : span.stop]
+        if not queue.owns(part):
+            queue.copy(data := slot.room("source", part.size), part)
+        return _Piece(data, span.start, span.stop >= source.size, turn + 1 == len(self.spans))
+
+    def _transformed(self, slot: _Slot, piece: _Piece) -> _Piece:
+        """Its result is then in the sink, or where a Consumer wants it."""
+        queue, transform, sink, (data, at, last, final) = slot.queue, self.transform, self.sink, piece
+        start, stop = (
+            (transform.size(at, False), transform.size(at + data.size, last)) if transform else (at, at + data.size)
+        )
+        place = sink[start:stop] if isinstance(sink, Memory) else None
+        if transform:
+            direct = place is not None and place.size == stop - start and queue.owns(place)
+            data = transform.run(queue, data, place if place and direct else slot.room("sink", stop - start), at, last)
+            place = None if direct else place
+        if place:
+            queue.copy(place, data[: place.size])
+        return _Piece(queue.download(data) if isinstance(sink, Consumer) and sink.on_host else data, at, last, final)

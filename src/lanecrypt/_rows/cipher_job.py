@@ -1,0 +1,228 @@
+"""A cipher's row call: it matches keys and IVs to rows, checks their sizes, and judges what is decrypted."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._algorithms import CIPHERS
+from .._algorithms.batch import Batch
+from .._algorithms.cipher import Cipher, KeyedCipher
+from .._algorithms.openssl import BAD_PADDING
+from .._errors import AuthenticationError
+from .._interop.arrays.data import on_host
+from .._interop.columns.recognise import is_one_value, source_of
+from .._interop.columns.sources import Packed
+from .._keys import Key, fetched, key_memory
+from .._layouts.rows import Rows
+from .._layouts.survey import Resize, Survey
+from .._messages.raw import BAD_TAG, Message
+from .._runtime import NOTHING, Memory, Queue, of_bytes
+from .batches import Columns
+from .driver import FEW, Row, RowJob
+from .results import keep_nulls, results_for
+from .utf8 import keep_text
+
+
+class _Companion:
+    """A key, IV or aad: absent, one for all rows, or rows of its own."""
+
+    def __init__(self, value: object, role: str, count: int) -> None:
+        self.role, self.one, self.source = role, NOTHING, None
+        if role == "key" and isinstance(value, Key):
+            self.one = key_memory(value)
+        elif is_one_value(value, role):
+            self.one = on_host(value, role)
+        elif value is not None or role == "key":
+            self.source = source_of(value, role)
+            if self.source.count != count:
+                raise ValueError(f"{role} has {self.source.count} rows, but there are {count} to match")
+        self.memory = self.source.memory if self.source else self.one
+
+    def beside(self, queue: Queue, start: int, main: Rows) -> Survey:
+        if not self.source:
+            return Survey(queue, Rows.repeated(self.one, main.count))
+        rows = self.source.take(queue, start, start + main.count)
+        if rows.valid.size and (missing := np.flatnonzero(main.present(queue) & ~rows.present(queue))).size:
+            raise ValueError(f"{self.role} is null for row {start + missing[0]}, which is not null itself")
+        return Survey(queue, rows, role=self.role)
+
+
+class CipherJob(RowJob):
+    """If it `draws_nonces`, each sealed row begins with its own. If it is to `nullify`, a bad row becomes null."""
+
+    most_rows = 1 << 23
+    _keyed: KeyedCipher | None = None
+
+    def __init__(
+        self, cipher: Cipher, decrypt: bool, *, padded: bool = False, draws_nonces: bool = False, nullify: bool = False,
+        text: bool = False,
+    ) -> None:  # fmt: skip
+        self.cipher, self.decrypt, self.padded, self.nullify, self.text = cipher, decrypt, padded, nullify, text
+        self.header, self.serial, self.lane_limit = (
+            cipher.iv_size * draws_nonces,
+            cipher.is_serial(decrypt),
+            cipher.lane_limit,
+        )
+        self.measuring = self.forged = False
+        extra, block = self.header + cipher.tag_size, cipher.block_size
+        self.resize = (
+            Resize(block, block) if padded and not decrypt else Resize(shrink=extra) if decrypt else Resize(extra)
+        )
+
+    def call(self, rows: object, key: object, iv: object, aad: object, out: object, device: object) -> Any:
+        source = source_of(rows, "ciphertext" if self.decrypt else "rows")
+        self.key = _Companion(fetched(key), "key", source.count)
+        self.iv, self.aad = _Companion(iv, "iv", source.count), _Companion(aad, "aad", source.count)
+        if not self.key.source:
+            self.cipher.check_key_size(self.key.one.size)
+        if iv is not None and not self.iv.source:
+            self.cipher.check_iv_size(self.iv.one.size)
+        size, self.memories = source.memory.size, [each.memory for each in (self.key, self.iv, self.aad)]
+        return self.run(source, out, device, 2 * self.cipher.cost * size, 5 * size, *self.memories)
+
+    def results(self, queue: Queue, start: int, rows: Rows) -> Packed:
+        survey = Survey(queue, rows, self.resize)
+        keys, ivs, aads = (each.beside(queue, start, rows) for each in (self.key, self.iv, self.aad))
+        self._check_companions(keys, ivs)
+        self._check_sizes(queue, start, survey)
+        if self._keyed is None and self.lane_limit != 0:
+            self._keyed = self.cipher.keyed(queue, self.key.one, self.decrypt)
+        self.spreads = self.cipher.spreads(self.key.source is not None, [self.header] if self.header else ivs.extremes)
+        key_rows = keys.rows if self.key.source else Rows.repeated(NOTHING, rows.count)
+        columns = {"rows": rows, "keys": key_rows, "ivs": ivs.rows, "aads": aads.rows}
+        width, longest_companion = survey.result_width, max(ivs.longest, aads.longest)
+        if self.padded and self.decrypt:  # Even with no rows, the result is the kind that sizes of their own give.
+            survey, width = self._without_padding(queue, start, survey, columns), None
+        inputs = *(part for each in columns.values() for part in (each.starts, each.ends, each.valid)), *self.memories
+        result = results_for(queue, self.source, survey, width, self.output, *inputs, in_place=not self.cipher.tag_size)
+        columns["out"] = result.rows
+        if self.decrypt and self.cipher.tag_size:
+            return self._judged(queue, start, survey, columns, longest_companion, result)
+        self.drive(queue, survey, columns, longest_companion)
+        return keep_nulls(queue, self.source, result, rows.valid)
+
+    def _check_companions(self, keys: Survey, ivs: Survey) -> None:
+        cipher = self.cipher
+        for given, survey, check in (self.key, keys, cipher.check_key_size), (self.iv, ivs, cipher.check_iv_size):
+            for size in survey.extremes if given.source else ():
+                check(size)
+        repeats = self.source.count > 1 and not any(each.rows.index_size or each.rows.stride for each in (keys, ivs))
+        if repeats and cipher.block_size == 1 and not (self.decrypt or self.header):
+            raise ValueError(
+                f"{cipher.name} with one key and one IV would give every row the same keystream; pass an IV "
+                "for each row, or use lanecrypt.encrypt_rows"
+            )
+
+    def _check_sizes(self, queue: Queue, start: int, survey: Survey) -> None:
+        """The survey shows whether any size is wrong. Only then are the rows searched for the first."""
+        block = self.cipher.block_size
+        try:
+            for size in *survey.extremes, block + survey.size_bits % block:
+                self.cipher.check_size(size, self.decrypt, self.padded)
+        except ValueError:
+            sizes = survey.rows.bounds(queue)[1]
+            for i in np.flatnonzero(survey.rows.present(queue)):
+                self.cipher.check_size(int(sizes[i]), self.decrypt, self.padded, f"row {start + i}")
+
+    def _without_padding(self, queue: Queue, start: int, survey: Survey, columns: Columns) -> Survey:
+        rows, self.measuring = survey.rows, True
+        _, pads = self.source.library.empty((rows.count,))
+        self.drive(queue, survey, {**columns, "out": Rows.even(pads, rows.count, 1)})
+        self.measuring = False
+        if (index := _first_zero(queue, pads, rows)) is not None:
+            raise ValueError(f"in row {start + index}, {BAD_PADDING}")
+        return Survey(queue, rows, Resize(trims=pads))
+
+    def _judged(
+        self, queue: Queue, start: int, survey: Survey, columns: Columns, longest_companion: int, result: Packed
+    ) -> Packed:
+        rows = survey.rows
+        valid, verdicts = self.source.library.empty((rows.count,), "bool")
+        if self.lane_limit == 0:  # Nothing else judges the nulls.
+            queue.wipe(verdicts)
+        try:
+            self.drive(queue, survey, {**columns, "verdicts": Rows.even(verdicts, rows.count, 1)}, longest_companion)
+            if self.forged and not self.nullify:
+                index = start + (_first_zero(queue, verdicts, rows) or 0)
+                raise AuthenticationError(f"in row {index}, {BAD_TAG}", index)
+            if self.text and rows.count:
+                with queue.at(verdicts) as home:
+                    is_text = keep_text(home, result.rows, verdicts, survey.result_total)
+                if not (is_text or self.nullify):
+                    index = start + (_first_zero(queue, verdicts, rows) or 0)
+                    raise ValueError(f"row {index} is authentic but is not UTF-8; decrypt it with text=False")
+        except BaseException:
+            queue.wipe(result.rows.data)
+            raise
+        return replace(result, valid=valid if self.nullify or rows.valid.size else None)
+
+    def most_singly(self, queue: Queue, longest: int) -> int:
+        """A GPU's lane takes as long over a kilobyte as a call does over a message."""
+        return max(FEW, longest >> 10) if queue.device.target.gpu and not self.serial else FEW
+
+    def in_lanes(self, queue: Queue, batch: Batch) -> None:
+        assert self._keyed
+        if self.measuring:
+            return self._keyed.measure_padding(queue, batch)
+        if self.header and not self.decrypt:
+            batch.ivs = _nonces(queue, batch.rows.count, self.header)
+        self.forged |= not self._keyed.rows(queue, batch, self.header)
+
+    def singly(self, queue: Queue, rows: Sequence[Row]) -> None:
+        for row in rows:
+            with queue.device.queue(*row.values()) as own:
+                authentic = self._one(own, row)
+            if "verdicts" in row:
+                queue.write(row["verdicts"], bytes([authentic]))
+                self.forged |= not authentic
+
+    def _one(self, queue: Queue, row: Row) -> bool:
+        source, sink, header = row["rows"], row["out"], self.header
+        key, iv, aad = (
+            _on_host(queue, each)
+            for each in (row["keys"] if self.key.source else self.key.one, row["ivs"], row["aads"])
+        )
+        if self.decrypt and source.size < header + self.cipher.tag_size:
+            return False
+        if header and self.decrypt:
+            iv, source = _on_host(queue, source[:header]), source[header:]
+        elif header:
+            iv = _on_host(queue, _nonces(queue, 1, header).data)
+            queue.copy(sink[:header], iv)
+            sink = sink[header:]
+        try:
+            message = Message(queue, self.cipher, key, iv, aad, source, self.decrypt, self.padded)
+        except ValueError:
+            if not self.measuring:
+                raise
+            queue.write(sink, b"\0")
+            return False
+        if self.measuring:
+            queue.write(sink, bytes([source.size - message.result_size]))
+        return self.measuring or message.write(sink)
+
+
+def _on_host(queue: Queue, memory: Memory) -> Memory:
+    if memory.device is None and memory.plain:
+        return memory
+    queue.copy(copy := queue.host_scratch(memory.size), memory)
+    return copy
+
+
+def _first_zero(queue: Queue, verdicts: Memory, rows: Rows) -> int | None:
+    """The lowest row that is not null and has a zero verdict."""
+    bad = (np.frombuffer(queue.read(verdicts), np.uint8) == 0) & rows.present(queue)
+    return int(bad.argmax()) if bad.any() else None
+
+
+def _nonces(queue: Queue, count: int, size: int) -> Rows:
+    """AES-256-CTR output under a key that is drawn here and then forgotten, so no fork can repeat it."""
+    queue.refuse_capture("each replay would repeat its nonces")
+    memory, key, start = queue.zeros(size * count), of_bytes(os.urandom(32)), of_bytes(bytes(16))
+    Message(queue, CIPHERS["aes-256-ctr"], key, start, NOTHING, memory, False, False).write(memory)
+    return Rows.even(memory, count, size)
