@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, NoReturn, Self
+from typing import NoReturn, Self
 
 from ._files.key_files import read_key_file
 from ._interop.arrays.data import on_host
 from ._public import public
 from ._runtime import CPU, Memory, Queue, of_bytes
-
-if TYPE_CHECKING:
-    from .typing import Data
 
 
 def generate_key(bits: int = 256) -> bytes:
@@ -40,7 +37,7 @@ class Key:
     __module__ = "lanecrypt"
 
     @public
-    def __init__(self, raw: Data) -> None:
+    def __init__(self, raw: object) -> None:
         self._held: _Held | None = _Held(on_host(raw, "a key"))
 
     @classmethod

@@ -285,7 +285,7 @@ def test_an_interrupted_save_keeps_the_earlier_file(path, monkeypatch):
         ({"metadata": {"epoch": 3}}, TypeError, "str to str"),
         ({"metadata": dict.fromkeys(map(str, range(100)), "x" * 10**6)}, ValueError, "limit"),
         ({"key": bytes(24)}, ValueError, "16 or 32"),
-        ({"context": "text"}, TypeError, "context must be bytes"),
+        ({"context": 3}, TypeError, "context must be bytes"),
         ({"device": "cuda:999"}, lc.DeviceError, "(?i)cuda"),
     ],
 )
@@ -300,7 +300,7 @@ def test_a_refused_save_writes_nothing(path, arguments, error, message):
     [
         ({"names": "a"}, TypeError, r"\['a'\]"),
         ({"names": ["a", "x", "y"]}, ValueError, "no tensor 'x', nor 1 more"),
-        ({"framework": "pt"}, ValueError, "'torch'"),
+        ({"framework": "tf"}, ValueError, "'torch'"),
         ({"to": "cuda"}, ValueError, "NumPy arrays are on the CPU"),
         ({"framework": "torch", "to": "opencl"}, ValueError, "not to 'opencl'"),
         ({"framework": "torch", "to": "cuda:999"}, lc.DeviceError, "(?i)cuda"),

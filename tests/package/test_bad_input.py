@@ -204,7 +204,7 @@ def test_other_options_of_the_safe_calls():
     with pytest.raises(ValueError, match="errors"):
         lc.decrypt_rows([], KEY, errors="ignore")
     with pytest.raises(TypeError, match="context"):
-        lc.encrypt(b"", KEY, context="text")
+        lc.encrypt(b"", KEY, context=3)
 
 
 KEY_CALLS = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._layouts.rows import Rows
@@ -28,7 +28,7 @@ class Batch:
     """A byte for each row, where rows are authenticated."""
     spread: bool = False
     """Whether `Cipher.spreads` said that long rows like these are shared among many lanes."""
-    order: Memory = NOTHING
+    order: Memory = field(default=NOTHING, init=False)
     """That of rows that are not uneven."""
 
     @classmethod
@@ -39,7 +39,9 @@ class Batch:
     def on_trial(cls, trial: Trial, rows: Rows, out: Rows, **others: Any) -> Batch:
         """For a known-answer check, which builds no other kernel."""
         longest = int(rows.bounds(trial.queue)[1].max())
-        return cls(Survey.known(rows, rows.count * longest, longest), rows, out, order=trial.order(rows), **others)
+        batch = cls(Survey.known(rows, rows.count * longest, longest), rows, out, **others)
+        batch.order = trial.order(rows)
+        return batch
 
     @property
     def size(self) -> int:

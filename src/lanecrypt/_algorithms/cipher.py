@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from .._ir import Target
 from .._runtime import Memory, Queue
 from .answers import Answer
 from .batch import Batch
@@ -31,13 +31,14 @@ class CipherState(ABC):
         raise NotImplementedError
 
 
-class Chunks(NamedTuple):
+@dataclass(slots=True)
+class Chunks:
     """`count` messages of `size` bytes, but for the last, which has what is left of `total`.
 
     Sealed, each is followed by its tag. Its nonce is the base XOR its big-endian number, from `first`.
     """
 
-    count: int  # type: ignore[assignment]
+    count: int
     size: int
     total: int
     first: int
@@ -47,8 +48,8 @@ class KeyedCipher(ABC):
     """A cipher under one key, in one direction. It may be used many times, until its queue's call ends."""
 
     @abstractmethod
-    def start(self, queue: Queue, iv: Memory, aad: Memory, size: int) -> CipherState:
-        """`iv` and `aad` are on the host. Only an AEAD needs the `size` of the text."""
+    def start(self, queue: Queue, iv: bytes, aad: Memory, size: int) -> CipherState:
+        """`aad` is on the host. Only an AEAD needs the `size` of the text."""
 
     def rows(self, queue: Queue, batch: Batch, header: int) -> bool:
         """Fill the batch's results, and say whether all its rows were authentic. Those that were not are zeroed.
@@ -76,6 +77,10 @@ class Cipher(ABC):
     tag_size = 0
     cost = 1
     """A CPU's time for a byte, where AES-CTR takes 1."""
+    chained = False
+    """Whether encrypting a message is one chain."""
+    needs: frozenset[str] = frozenset()
+    """The features without which a CPU runs our kernels slowly."""
     lane_limit: int | None = 0
     """The longest row that `KeyedCipher.rows` takes on a GPU, if it has a limit. Zero means that it takes none."""
     openssl: OpenSsl | None = None
@@ -84,14 +89,6 @@ class Cipher(ABC):
     @abstractmethod
     def keyed(self, queue: Queue, key: Memory, decrypt: bool) -> KeyedCipher:
         """With our own kernels. `openssl.implementation` says whether those should be used for a message."""
-
-    def is_serial(self, decrypt: bool) -> bool:
-        """Whether one message is one chain."""
-        return False
-
-    def suits(self, target: Target) -> bool:
-        """Whether our kernels are fast on such a CPU."""
-        return True
 
     def spreads(self, own_keys: bool, iv_sizes: Sequence[int]) -> bool:
         """Whether `KeyedCipher.rows` shares each long row among many lanes, so that it has no limit."""

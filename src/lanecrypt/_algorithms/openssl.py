@@ -12,7 +12,7 @@ from typing import Any
 
 from .._errors import AuthenticationError
 from .._first_use import library, once, once_property
-from .._runtime import CPU, NOTHING, Device, Memory, Queue, of_bytes
+from .._runtime import CPU, NOTHING, Device, Memory, Queue
 from .._runtime.placement import named_device
 from .cipher import Chunks, Cipher, CipherState, KeyedCipher
 
@@ -30,15 +30,19 @@ def implementation(
     """For one message on a CPU, OpenSSL takes a chain, a cipher whose instructions are absent, and `short` work."""
     if not (device.delegates and cipher.openssl) or iv_size > _LONGEST_IV:
         return cipher
-    return cipher.openssl if short or cipher.is_serial(decrypt) or not cipher.suits(device.target) else cipher
+    slow = short or (cipher.chained and not decrypt) or not cipher.needs <= device.target.features
+    return cipher.openssl if slow else cipher
 
 
-def at_once(cipher: Cipher, data: object, out: object, device: object) -> OpenSsl | None:
+def at_once(
+    cipher: Cipher, data: bytes, out: object, device: object, iv: bytes | None = None, aad: object = None
+) -> OpenSsl | None:
     """OpenSSL, if these are short bytes for the CPU. A launch would take longer than its whole answer."""
-    if type(data) is not bytes or len(data) > _SHORT or out is not None or not cipher.openssl:
+    openssl, plain_aad = cipher.openssl, aad is None or (type(aad) is bytes and len(aad) <= 1 << 16)
+    if len(data) > _SHORT or out is not None or not plain_aad or (iv and len(iv) > _LONGEST_IV):
         return None
     named = named_device(device)
-    return cipher.openssl if cipher.openssl.timing_safe and (named is None or named.delegates) else None
+    return openssl if openssl and openssl.timing_safe and (named is None or named.delegates) else None
 
 
 class OpenSsl:
@@ -90,8 +94,8 @@ class _Keyed(KeyedCipher):
     def __init__(self, openssl: OpenSsl, key: Memory, decrypt: bool) -> None:
         self.openssl, self.key, self.decrypt = openssl, key, decrypt
 
-    def start(self, queue: Queue, iv: Memory, aad: Memory, size: int) -> CipherState:
-        context = self.openssl.context(self.key.view(), queue.read(iv), self.decrypt)
+    def start(self, queue: Queue, iv: bytes, aad: Memory, size: int) -> CipherState:
+        context = self.openssl.context(self.key.view(), iv, self.decrypt)
         if aad.size:
             context.authenticate_additional_data(aad.view())
         return _State(context)
@@ -102,7 +106,7 @@ class _Keyed(KeyedCipher):
             text, rest = plain[i * chunks.size :][: chunks.size], sealed[i * (chunks.size + len(_BLOCK)) :]
             body, tag = rest[: text.size], rest[text.size :][: len(_BLOCK)]
             nonce = (int.from_bytes(base_nonce) ^ chunks.first + i).to_bytes(len(base_nonce))
-            state = self.start(queue, of_bytes(nonce), NOTHING, text.size)
+            state = self.start(queue, nonce, NOTHING, text.size)
             state.update(queue, *((body, text) if self.decrypt else (text, body)))
             if not self.decrypt:
                 queue.write(tag, state.tag(queue))

@@ -24,7 +24,7 @@ _WINDOW = 4096
 def cases() -> Iterator[Case]:
     for name, cipher in CIPHERS.items():
         # One GPU thread gets through a chain of this size in about a third of a second.
-        cap = (4 * MIB if cipher.cost == 1 else 16 << 10) if cipher.is_serial(False) else None
+        cap = (4 * MIB if cipher.cost == 1 else 16 << 10) if cipher.chained else None
         yield Case(name, "encrypt one message", partial(_message, cipher, False), largest_on_gpu=cap)
         yield Case(f"{name}/decrypt", "decrypt one message", partial(_message, cipher, True))
         if not cipher.iv_size:

@@ -171,21 +171,25 @@ def _gpu_read(data: Pointer, at: Value, size: int) -> Word:
 def _gpu_write(data: Pointer, at: Value, value: Word, count: Value) -> None:
     sink, address = data.slice(at, value.size), data.address(at).to(32)
 
-    def bytes_of(source: Word, start: Value, how_many: Word) -> None:
-        for i in range(3):
-            with when(i < how_many):
-                sink.store(start + i, (source >> 8 * i).to(8))
+    def under_four(source: Word, start: Value, how_many: Word) -> None:
+        """From an even address."""
+        with when(how_many & 2 != 0):
+            sink.store(start, source.to(16))
+        with when(how_many & 1 != 0):
+            sink.store(start + (how_many & 2), (source >> 8 * (how_many & 2)).to(8))
 
     def by_words() -> None:
         head, lanes = minimum(-address & 3, count), [*value.split(), word(0)]
-        bytes_of(lanes[0], 0, head)
-        rest, last = count - head, word(0)
+        odd, rest, last = minimum(address & 1, count), count - head, word(0)
+        with when(odd != 0):
+            sink.store(0, lanes[0].to(8))
+        under_four(lanes[0] >> 8 * odd, odd, head - odd)
         for i in range(value.lanes):
             shifted = _funnel(lanes[i], lanes[i + 1], head)
             last = select(i == rest >> 2, shifted, last)
             with when(i < rest >> 2):
                 sink.slice(head, rest).store(4 * i, shifted)
-        bytes_of(last, head + (rest & ~3), rest & 3)
+        under_four(last, head + (rest & ~3), rest & 3)
 
     def by(alignments: list[int]) -> None:
         if not alignments:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,11 +26,11 @@ class Rows:
 
     @classmethod
     def even(cls, data: Memory, count: int, width: int, stride: int | None = None) -> Rows:
-        return cls(data, count, stride=width if stride is None else stride, width=width)
+        return cls(data, count, NOTHING, NOTHING, 0, width if stride is None else stride, width)
 
     @classmethod
     def repeated(cls, data: Memory, count: int = 1) -> Rows:
-        return cls(data, count, width=data.size)
+        return cls(data, count, NOTHING, NOTHING, 0, 0, data.size)
 
     @classmethod
     def packed(cls, data: Memory, offsets: Memory, index_size: int = 8, valid: Memory = NOTHING) -> Rows:
@@ -80,14 +79,16 @@ class Rows:
         return [self.data[start : start + size] for start, size in zip(starts.tolist(), sizes.tolist(), strict=True)]
 
 
-class Digests(NamedTuple):
+@dataclass(slots=True)
+class Digests:
     """The host's side of `_kernels.lanes.Digests`."""
 
     data: Memory
     hex: bool
 
 
-class Window(NamedTuple):
+@dataclass(slots=True)
+class Window:
     """The host's side of `_kernels.rows.Window`."""
 
     start: int = 0

@@ -41,14 +41,17 @@ UNCHANGED = Resize()
 class Survey:
     """The sizes of rows, and of their results under `resize`. Making one checks every offset."""
 
+    uneven = False
+    """Whether lanes would idle enough to pay for sorting the rows."""
+
     def __init__(self, queue: Queue, rows: Rows, resize: Resize = UNCHANGED, role: str = "rows") -> None:
         self.rows, self.resize = rows, resize
-        self.run = max(1024, -(-rows.count // _MOST_RUNS))
+        self.run = 1024 if rows.count < _MOST_RUNS << 10 else -(-rows.count // _MOST_RUNS)
         self.result_width: int | None = None
         """The size of every result, where the arguments alone decide it."""
         if not (rows.index_size or rows.valid.size or resize.trims.size):
             self.shortest = self.longest = self.size_bits = rows.width
-            self.result_width = resize.size(rows.width)
+            self.result_width = rows.width if resize is UNCHANGED else resize.size(rows.width)
             self.total, self.result_total = rows.count * rows.width, rows.count * self.result_width
             return
         fields, runs = b"", -(-rows.count // self.run)
@@ -59,6 +62,7 @@ class Survey:
                 fields = home.read(out)
         self._runs = fields
         self.total, self.result_total, self.shortest, self.longest, self.size_bits, first_bad = _summary(fields)
+        self.uneven = _uneven(rows.count, self.total, self.longest)
         if first_bad != kernels.NO_ROW:
             bad = replace(rows, valid=NOTHING)[first_bad : first_bad + 1]
             start, size = (int(each[0]) for each in bad.bounds(queue))
@@ -70,17 +74,13 @@ class Survey:
         """Enough of one for a Batch, for rows that we made ourselves. It launches nothing."""
         survey = object.__new__(cls)
         survey.rows, survey.total, survey.shortest, survey.longest = rows, total, 0, longest
+        survey.uneven = _uneven(rows.count, total, longest)
         return survey
 
     @property
     def extremes(self) -> tuple[int, ...]:
         """The least and the greatest size, or nothing if every row is null."""
         return (self.shortest, self.longest) if self.rows.count and self.shortest <= self.longest else ()
-
-    @property
-    def uneven(self) -> bool:
-        """Whether lanes would idle enough to pay for sorting the rows."""
-        return self.longest >= 256 and self.longest * self.rows.count > 1.5 * self.total
 
     def lay_out(self, queue: Queue, offsets: Memory) -> None:
         """Write the results' offsets, in memory that is beside the rows and has room for one more than them."""
@@ -98,6 +98,10 @@ class Survey:
                 home, len(results), 16 * rows.count, rows=rows, resize=self.resize, run=self.run,
                 firsts=home.local(of_array(results.cumsum() - results)), index_size=index_size, out=offsets,
             )  # fmt: skip
+
+
+def _uneven(count: int, total: int, longest: int) -> bool:
+    return longest >= 256 and longest * count > 1.5 * total
 
 
 def _summary(runs: bytes) -> Sequence[int]:

@@ -51,7 +51,7 @@ class _Anywhere(Reader):
         self.expected = max(size - self.start, 1)
 
     def read(self, at: int, room: Memory) -> int:
-        if size := _read_part(self.read_at, self.start + at, room):
+        if size := _read_fully_at(self.read_at, self.start + at, room.view()):
             with _seeking:
                 self.end = max(self.end, self.start + at + size)
         return size
@@ -71,9 +71,9 @@ def read_at(descriptor: int, buffer: memoryview, offset: int) -> int:
         return file.readinto(buffer)
 
 
-def _read_part(read: Callable[[memoryview, int], int], offset: int, room: Memory) -> int:
+def _read_fully_at(read: Callable[[memoryview, int], int], offset: int, room: memoryview) -> int:
     size = 0
-    while size < room.size and (count := read(room[size:].view(), offset + size)):
+    while size < len(room) and (count := read(room[size:], offset + size)):
         size += count
     return size
 
@@ -82,7 +82,7 @@ class FileBytes(View):
     """The bytes of a regular file. If it has fewer by the time they are read, that raises `failure`."""
 
     def __init__(self, file: Any, failure: type[Error] = Error) -> None:
-        self.descriptor, self.failure, status = file.fileno(), failure, os.fstat(file.fileno())
+        self.read_at, self.failure, status = partial(read_at, file.fileno()), failure, os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             raise ValueError("tensors are read from a regular file, not from a pipe or a device")
         super().__init__(0, status.st_size, file)
@@ -96,7 +96,7 @@ class FileBytes(View):
         return host.size
 
     def _read_part(self, host: Memory, at: int, size: int) -> None:
-        if _read_part(partial(read_at, self.descriptor), self.address + at, host[at : at + size]) < size:
+        if _read_fully_at(self.read_at, self.address + at, host.view()[at : at + size]) < size:
             raise self.failure("the file was cut short while it was being read")
 
 

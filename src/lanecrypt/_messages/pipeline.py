@@ -72,26 +72,32 @@ class Plan(NamedTuple):
     piece: int
     depth: int = 1
     """How many pieces are under way at once."""
-    threaded: bool = False
-    """Whether each of them is one thread's work. Otherwise every copy and launch may use all threads."""
+    apart: bool = False
+    """Whether each is transformed where it was fetched, and not by the caller."""
 
 
 def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sink: Memory | Consumer) -> Plan:
+    """Pieces are large, since Python's part of each needs the interpreter's lock. All their buffers fit in 224 MiB."""
     ends, count = [each for each in (source, sink) if isinstance(each, Memory)], threads.thread_count()
-    size = source.size if isinstance(source, Memory) else source.expected
-    to_host, apart = isinstance(sink, Consumer) and sink.on_host, bool(transform and not transform.in_order)
+    size, to_host = (
+        source.size if isinstance(source, Memory) else source.expected,
+        isinstance(sink, Consumer) and sink.on_host,
+    )
+    apart = bool(transform and not transform.in_order) and (to_host or isinstance(sink, Memory))
     if isinstance(source, Reader) and not size:
         return Plan(PIECE // 2 if queue.space else min(count << 20, PIECE // 2))
-    apart = apart and (to_host or isinstance(sink, Memory))
-    if queue.space is None:  # A thread's piece stays in its cache from the read to the write.
-        return Plan(2 << 20, min(count + 2 * to_host, 32), True) if apart else Plan(min(count << 21, PIECE), 2)
-    places = {part.device for end in ends for part in end.parts or [end]}
-    if places == {queue.space} and isinstance(source, Memory) and not to_host:  # Few launches matter most.
+    if queue.space is None and apart:  # Each thread reads and seals pieces of its own.
+        return Plan(4 << 20 if count > 4 else 1 << 20, min(count, 24) + 2 * to_host, True)
+    if queue.space is None:
+        return Plan(min(count << 21, PIECE), min(count, 2))
+    if (
+        isinstance(source, Memory)
+        and not to_host
+        and all(part.device is queue.space for end in ends for part in end.parts or [end])
+    ):
         return Plan(4 * PIECE if sum(not end.plain for end in ends) == 1 else 2 * PIECE)
-    reached = isinstance(source, Memory) and all(queue.reaches(part) for end in ends for part in end.parts or [end])
-    if apart and not reached and count > 3:  # Feeding the bus takes every thread.
-        return Plan(4 << 20, min(count, 16), True)
-    return Plan(max(min(size // 8, PIECE), 4 << 20), 3)
+    # On its way over the bus, a piece may have a pinned buffer and two on the device.
+    return Plan(max(min(size // 8, 3 * PIECE // 4 if apart else PIECE), 4 << 20), 3, apart)
 
 
 class _Slot:
@@ -121,11 +127,10 @@ class _Pipeline:
         spans: Sequence[range] | None,
     ) -> None:  # fmt: skip
         self.queue, self.source, self.transform, self.sink = queue, source, transform, sink
-        self.step, self.depth, self.threaded = plan(queue, source, transform, sink)
+        self.step, self.depth, self.apart = plan(queue, source, transform, sink)
         if transform:
             self.step = max((self.step - _SLACK) // max(transform.unit, transform.size(transform.unit, False)), 1)
             self.step *= transform.unit
-        self.apart = bool(transform and not transform.in_order)
         if isinstance(source, Memory):
             whole = [range(source.size)] if spans is None else spans
             self.spans = [span[at : at + self.step] for span in whole for at in range(0, len(span) or 1, self.step)]
@@ -141,6 +146,9 @@ class _Pipeline:
                 turn += 1
             return
         self._wait_for_callers_work()
+        count = threads.thread_count()
+        self.share = -(-count // self.depth)
+        threads.reserve(self.share * min(self.depth, count) * (count > 1))
         if self.apart and isinstance(self.source, Memory) and isinstance(self.sink, Memory):
             return threads.in_parallel(partial(self._work, deque(range(len(self.spans)))), self.depth)
         with ExitStack() as stack:
@@ -158,7 +166,7 @@ class _Pipeline:
     def _work(self, turns: deque[int], worker: int) -> None:
         """Take whole pieces until none is left. Whoever fails leaves none for the others."""
         try:
-            with self.queue.sibling() as queue, threads.alone(self.threaded):
+            with self.queue.sibling() as queue, threads.limited_to(self.share):
                 slot = _Slot(queue)
                 for turn in threads.taken_from(turns):
                     self._deliver(slot, self._make(slot, turn))
@@ -170,7 +178,7 @@ class _Pipeline:
         if isinstance(self.source, Memory) and turn >= len(self.spans):
             return _Piece(NOTHING, 0, True, True)
         slot.queue.attach()
-        with threads.alone(self.threaded):
+        with threads.limited_to(self.share):
             piece = self._make(slot, turn)
         slot.queue.wait()
         return piece

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._algorithms import cipher_named
-from .._algorithms.cipher import Cipher, CipherState
+from .._algorithms.cipher import Cipher
 from .._algorithms.openssl import at_once, implementation, padding_for, unpad
 from .._errors import AuthenticationError
 from .._interop.arrays.data import Output, exact, on_host
@@ -45,108 +45,94 @@ def _transform(
     data: Any, cipher: Cipher, key: Any, iv: Any, aad: Any, padding: Any, out: Any, device: Any, decrypt: bool
 ) -> Any:
     cipher.check_options(iv, aad, padding)
-    padded = padding is not None
-    if (openssl := at_once(cipher, data, out, device)) and _are_short_bytes(iv, aad):
-        held = None if type(key) is bytes else key_memory(key)
-        cipher.check_key_size(held.size if held else len(key))
-        if iv is not None:
-            cipher.check_iv_size(len(iv))
-        cipher.check_size(len(data), decrypt, padded)
-        data += padding_for(len(data), cipher.block_size) if padded and not decrypt else b""
-        result = openssl.run(held.view() if held else key, iv, aad, data, decrypt, BAD_TAG)
-        return unpad(result, cipher.block_size) if padded and decrypt else result
-    secret, vector = key_memory(key), NOTHING if iv is None else on_host(iv, "iv")
+    secret, padded = key_memory(key), padding is not None
     cipher.check_key_size(secret.size)
     if iv is not None:
-        cipher.check_iv_size(vector.size)
+        iv = iv if type(iv) is bytes else on_host(iv, "iv").array().tobytes()
+        cipher.check_iv_size(len(iv))
+    if type(data) is bytes and (openssl := at_once(cipher, data, out, device, iv, aad)):
+        cipher.check_size(len(data), decrypt, padded)
+        data += padding_for(len(data), cipher.block_size) if padded and not decrypt else b""
+        result = openssl.run(key if type(key) is bytes else secret.view(), iv, aad, data, decrypt, BAD_TAG)
+        return unpad(result, cipher.block_size) if padded and decrypt else result
     tensor = exact(data, "data") if decrypt else describe(data)
-    source, output, associated = (
-        tensor.memory,
-        Output(out, tensor.library),
-        NOTHING if aad is None else on_host(aad, "aad"),
-    )
+    source, output = tensor.memory, Output(out, tensor.library)
     cipher.check_size(size := source.size, decrypt, padded)
     if decrypt and size < cipher.tag_size:
         raise AuthenticationError(f"a ciphertext ends in a {cipher.tag_size}-byte tag, but this one is {size} bytes")
-    chosen = place(device, source, cipher.cost * size, 2 * size, serial=cipher.is_serial(decrypt))
+    associated = NOTHING if aad is None else on_host(aad, "aad")
+    chosen = place(device, source, cipher.cost * size, 2 * size, cipher.chained and not decrypt, output.memory)
     with chosen.queue(source, output.memory) as queue:
-        message = Message(queue, cipher, secret, vector, associated, source, decrypt, padded)
+        message = Message(queue, cipher, secret, iv or b"", decrypt, padded, source, associated)
         sink = output.reserve((message.result_size,), source, associated, in_place=None if cipher.tag_size else source)
-        if not message.write(sink):
+        if not message.write(queue, sink):
             raise AuthenticationError(BAD_TAG)
     return output.result()
 
 
-def _are_short_bytes(iv: object, aad: object) -> bool:
-    """cryptography takes IVs of at most 128 bytes, and less than 2 GiB of associated data."""
-    plain_iv = iv is None or (type(iv) is bytes and len(iv) <= 128)
-    return plain_iv and (aad is None or (type(aad) is bytes and len(aad) <= 1 << 16))
+class Message(Transform):
+    """One message whose arguments are checked. With a `source`, it knows its `result_size`, and can `write` that."""
 
+    unit, tail = 16 << 10, b""
 
-class _Raw(Transform):
-    """It adds or removes padding at the end, if it is `padded`."""
-
-    unit = 16 << 10
-
-    def __init__(self, cipher: Cipher, state: CipherState, decrypt: bool, padded: bool) -> None:
-        self.cipher, self.state, self.decrypt, self.padded = cipher, state, decrypt, padded
+    def __init__(
+        self, queue: Queue, cipher: Cipher, key: Memory, iv: bytes, decrypt: bool, padded: bool,
+        source: Memory = NOTHING, aad: Memory = NOTHING,
+    ) -> None:  # fmt: skip
+        self.cipher, self.decrypt, self.padded, self.source, self.text = cipher, decrypt, padded, source, source
+        keyed, block = (
+            implementation(cipher, queue.device, decrypt, len(iv)).keyed(queue, key, decrypt),
+            cipher.block_size,
+        )
+        if decrypt and cipher.tag_size:
+            self.text = source[: -cipher.tag_size]
+        elif decrypt and padded and source.size:
+            # The last block goes first, so bad padding is found before anything is overwritten.
+            self.text, self.padded, last = source[:-block], False, queue.scratch(block)
+            before = queue.read(self.text[-block:]) or iv
+            keyed.start(queue, before, NOTHING, block).update(queue, queue.local(source[-block:]), last)
+            self.tail = unpad(queue.read(last), block)
+        self.state = keyed.start(queue, iv, aad, self.text.size)
+        self.result_size = (
+            self.text.size + len(self.tail) if decrypt else self.size(source.size, True) + cipher.tag_size
+        )
 
     def size(self, size: int, last: bool) -> int:
         return (size | self.cipher.block_size - 1) + 1 if self.padded and last and not self.decrypt else size
 
     def run(self, queue: Queue, source: Memory, sink: Memory, at: int, last: bool) -> Memory:
         block = self.cipher.block_size
-        if source.size % block and (self.decrypt or not self.padded):
-            wanted = f"{self.cipher.name} takes whole blocks of {block} bytes"
-            raise ValueError(f"{wanted}, but the input has {at + source.size} bytes")
-        if not (self.padded and last):
-            self.state.update(queue, source, sink)
-        elif not self.decrypt:
+        if self.padded and last and not self.decrypt:
             tail = queue.read(source[sink.size - block :]) + padding_for(source.size, block)
             self.state.update(queue, source[: sink.size - block], sink[:-block])
             self.state.update(queue, queue.local(of_bytes(tail)), sink[-block:])
-        elif source.size:
-            self.state.update(queue, source, sink)
-            return sink[: sink.size - block + len(unpad(queue.read(sink[-block:]), block))]
-        else:
+            return sink
+        if source.size % block:
+            raise ValueError(
+                f"{self.cipher.name} takes whole blocks of {block} bytes, but the input has {at + source.size} bytes"
+            )
+        self.state.update(queue, source, sink)
+        if not (self.padded and last):
+            return sink
+        if not source.size:
             raise ValueError("a padded ciphertext has at least one block, but the input is empty")
-        return sink
+        return sink[: sink.size - block + len(unpad(queue.read(sink[-block:]), block))]
 
-
-class Message:
-    """One message whose arguments are checked. Its key, IV and associated data are on the host."""
-
-    def __init__(
-        self, queue: Queue, cipher: Cipher, key: Memory, iv: Memory, aad: Memory, source: Memory, decrypt: bool,
-        padded: bool,
-    ) -> None:  # fmt: skip
-        self.queue, self.cipher, self.source, self.decrypt = queue, cipher, source, decrypt
-        keyed = implementation(cipher, queue.device, decrypt, iv.size).keyed(queue, key, decrypt)
-        self.text, self.tail = source[: source.size - cipher.tag_size] if decrypt and cipher.tag_size else source, b""
-        if padded and decrypt:  # The last block goes first, so bad padding is found before anything is overwritten.
-            self.text, block = source[: -cipher.block_size], cipher.block_size
-            last, before = queue.scratch(block), of_bytes(queue.read(self.text[-block:])) if self.text.size else iv
-            keyed.start(queue, before, NOTHING, block).update(queue, queue.local(source[-block:]), last)
-            self.tail = unpad(queue.read(last), block)
-        self.transform = _Raw(cipher, keyed.start(queue, iv, aad, self.text.size), decrypt, padded and not decrypt)
-        self.result_size = self.transform.size(self.text.size, True) + (len(self.tail) if decrypt else cipher.tag_size)
-
-    def write(self, sink: Memory) -> bool:
+    def write(self, queue: Queue, sink: Memory) -> bool:
         """Whether it was authentic. If it was not, the sink is zeroed."""
-        queue, state, tag_size = self.queue, self.transform.state, self.cipher.tag_size
-        if tag_size and self.decrypt:
+        if (tag_size := self.cipher.tag_size) and self.decrypt:
             authentic = False
             try:
-                pipe(queue, self.text, self.transform, sink)
-                authentic = state.verify(queue, queue.read(self.source[-tag_size:]))
+                pipe(queue, self.text, self, sink)
+                authentic = self.state.verify(queue, queue.read(self.source[-tag_size:]))
             finally:
                 if not authentic:
                     queue.wipe(sink)
             return authentic
         after = tag_size or len(self.tail)
-        pipe(queue, self.text, self.transform, sink[:-after] if after else sink)
+        pipe(queue, self.text, self, sink[:-after] if after else sink)
         if after:
-            queue.write(sink[-after:], self.tail or state.tag(queue))
+            queue.write(sink[-after:], self.tail or self.state.tag(queue))
         return True
 
 
@@ -157,6 +143,5 @@ def raw_stream(
     assert not cipher.tag_size and len(key) == cipher.key_size
     check_ends(source, sink)
     with place(device, NOTHING).queue() as queue:
-        keyed = implementation(cipher, queue.device, decrypt).keyed(queue, of_bytes(key), decrypt)
-        state = keyed.start(queue, of_bytes(iv), NOTHING, 0)
-        pipe_files(queue, source, _Raw(cipher, state, decrypt, padded and cipher.block_size > 1), sink)
+        message = Message(queue, cipher, of_bytes(key), iv, decrypt, padded and cipher.block_size > 1)
+        pipe_files(queue, source, message, sink)

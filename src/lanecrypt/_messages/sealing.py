@@ -9,11 +9,15 @@ from .._errors import AuthenticationError
 from .._interop.arrays.data import Output, exact
 from .._interop.arrays.tensors import describe
 from .._public import public
-from .._runtime import NOTHING, of_bytes
+from .._runtime import NOTHING, Memory, Queue, of_bytes
 from .._runtime.placement import place
 from .cobblestone import FRAMING, HEADER_SIZE, Cobblestone
 from .files import check_ends, pipe_files, read_fully, write_fully
 from .pipeline import pipe
+
+
+def _queue(device: object, source: Memory, out: Memory) -> Queue:
+    return place(device, source, 2 * source.size, 2 * source.size, False, out).queue(source, out)
 
 
 @public
@@ -24,11 +28,11 @@ def encrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device:
     is bytes for bytes, and otherwise a 1-D uint8 array in the data's library and on its device.
     """
     cobblestone = Cobblestone(key, context)
-    if openssl := at_once(cobblestone.aead, data, out, device):
+    if type(data) is bytes and (openssl := at_once(cobblestone.aead, data, out, device)):
         return cobblestone.seal_at_once(openssl, data)
     tensor = describe(data)
     source, output = tensor.memory, Output(out, tensor.library)
-    with place(device, source, 2 * source.size, 2 * source.size).queue(source, output.memory) as queue:
+    with _queue(device, source, output.memory) as queue:
         sink = output.reserve((FRAMING.sealed_size(source.size),), source)
         header, sealer = cobblestone.sealer(queue)
         pipe(queue, source, sealer, sink[HEADER_SIZE:])
@@ -40,11 +44,11 @@ def encrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device:
 def decrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device: Any = None) -> Any:
     """Decrypt what `encrypt` wrote. Any change to it raises AuthenticationError, and zeroes its part of `out`."""
     cobblestone = Cobblestone(key, context)
-    if openssl := at_once(cobblestone.aead, data, out, device):
+    if type(data) is bytes and (openssl := at_once(cobblestone.aead, data, out, device)):
         return cobblestone.open_at_once(openssl, data)
     tensor = exact(data, "data")
     source, output = tensor.memory, Output(out, tensor.library)
-    with place(device, source, 2 * source.size, 2 * source.size).queue(source, output.memory) as queue:
+    with _queue(device, source, output.memory) as queue:
         sink = output.reserve((FRAMING.opened_size(source.size),), source)
         try:
             pipe(queue, source[HEADER_SIZE:], cobblestone.opener(queue, queue.read(source[:HEADER_SIZE])), sink)

@@ -13,23 +13,34 @@ from .._algorithms.engine import HashState
 from .._layouts.joined import crossing
 from .._layouts.rows import Rows
 from .._layouts.survey import Survey
+from .._messages.hashing import digest_of
 from .._runtime import CPU, Memory, Queue, of_array, of_bytes
+from .._runtime.placement import place
 
 _SIZE = BLAKE3.digest_size
 OF_NOTHING = bytes.fromhex(KNOWN_ANSWERS[0][0])
 
 
+def digest_anywhere(message: Memory, device: object) -> bytes:
+    with place(device, message, BLAKE3.work(message.size), message.size).queue(message) as queue:
+        return digest_of(queue, BLAKE3, None, message)
+
+
 def digests_of(messages: Sequence[bytes]) -> list[bytes]:
+    offsets = np.cumsum([0, *map(len, messages)], dtype=np.int64)
     with CPU.queue() as queue:
-        return digests_of_local(queue, [*map(of_bytes, messages)])
+        return _digests(
+            queue,
+            Rows.packed(of_bytes(b"".join(messages)), of_array(offsets)),
+            int(offsets[-1]),
+            max(map(len, messages), default=0),
+        )
 
 
 def digests_of_local(queue: Queue, messages: Sequence[Memory]) -> list[bytes]:
     """They may lie in any number of allocations, if the device is addressable."""
-    if len(messages) <= 1:
-        return [
-            each for message in messages for each in _digests(queue, Rows.repeated(message), message.size, message.size)
-        ]
+    if not messages:
+        return []
     bounds = np.array([[each.address for each in messages], [each.size for each in messages]], np.int64)
     total, longest = int(bounds[1].sum()), int(bounds[1].max())
     bounds[1] += bounds[0]
@@ -44,7 +55,8 @@ class SpanDigests:
         self.queue, self.spans, self.digests, self._at = queue, spans, [OF_NOTHING] * len(spans), 0
         self._open: tuple[int, HashState] | None = None
 
-    def take(self, piece: Memory) -> None:
+    def take(self, piece: Memory) -> int:
+        """It returns the piece's size."""
         queue, whole = self.queue, {}
         for i, in_span, in_piece in crossing(self.spans, range(self._at, self._at + piece.size)):
             if in_span == slice(0, len(self.spans[i])):
@@ -62,10 +74,11 @@ class SpanDigests:
                 self.digests[i] = digest
             queue.release(mark)
         self._at += piece.size
+        return piece.size
 
 
 def _digests(queue: Queue, rows: Rows, total: int, longest: int) -> list[bytes]:
-    out = queue.mailbox(_SIZE) if rows.count == 1 else queue.scratch(_SIZE * rows.count)
+    out = queue.scratch(_SIZE * rows.count)
     BLAKE3.rows(queue, Batch(Survey.known(rows, total, longest), rows, Rows.repeated(out)), None, False)
     joined = queue.read(out)
     return [joined[at : at + _SIZE] for at in range(0, out.size, _SIZE)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, BinaryIO, Self
 
-from .._algorithms.blake3.engine import BLAKE3
+from .._algorithms.blake3.engine import BLAKE3, digest_in_a_lane
 from .._interop.arrays.tensors import Tensor
 from .._layouts.joined import Joined
 from .._messages.cobblestone import Cobblestone
@@ -15,7 +15,7 @@ from .._runtime import NOTHING, Device, Memory, Queue
 from .._runtime.placement import named_device, place
 from . import fingerprint_format as encoding
 from . import safetensors
-from .contents import OF_NOTHING, SpanDigests, digests_of, digests_of_local
+from .contents import OF_NOTHING, SpanDigests, digest_anywhere, digests_of, digests_of_local
 from .stored import PlainFile, SealedFile
 from .weights import STORED_DTYPES, stored_bytes, weight, weights
 
@@ -77,23 +77,27 @@ def fingerprint(tensors: Any, *, device: Any = None) -> Fingerprint:
     It binds names, dtypes, shapes and bytes. It does not bind order, strides, byte order, library or device.
     """
     if isinstance(tensors, Mapping):
-        return _of_mapping(_checked_digests(tensors, weights(tensors), named_device(device)))
+        named, chosen = weights(tensors), named_device(device)
+        for name, tensor in named.items():
+            _check_replicas(name, tensors[name], tensor, chosen)
+        return _of_mapping(_tensor_digests(named, chosen))
     if hasattr(tensors, "state_dict"):
         raise TypeError(f"a {type(tensors).__name__} is not a tensor or a mapping; pass its state_dict()")
-    digests = _checked_digests({_UNNAMED: tensors}, {_UNNAMED: weight(tensors, "a tensor")}, named_device(device))
-    return Fingerprint(digests[_UNNAMED], digests)
+    tensor = weight(tensors, "a tensor")
+    _check_replicas(_UNNAMED, tensors, tensor, device)
+    prefix = encoding.tensor_prefix(STORED_DTYPES[tensor.dtype], tensor.shape)
+    digest = digest_in_a_lane(prefix + digest_anywhere(stored_bytes(tensor), device)).hex()
+    return Fingerprint(digest, {_UNNAMED: digest})
 
 
-def _checked_digests(arrays: Mapping[str, Any], tensors: Mapping[str, Tensor], device: Device | None) -> dict[str, str]:
+def _check_replicas(name: str, array: object, tensor: Tensor, device: object) -> None:
     """One copy of a replicated array is read, so the others must be shown to equal it, each where it lies."""
-    for name, array in arrays.items():
-        for copies in tensors[name].library.replicas(array):
-            digests = _tensor_digests({str(*copy.devices()): weight(copy, "a replica") for copy in copies}, device)
-            (first, expected), *others = digests.items()
-            if odd := [place for place, digest in others if digest != expected]:
-                which = f"tensor {name!r}" if name else "the tensor"
-                raise ValueError(f"the replicas of {which} differ: that on {first} is unlike that on {', '.join(odd)}")
-    return _tensor_digests(tensors, device)
+    for copies in tensor.library.replicas(array):
+        digests = _tensor_digests({str(*copy.devices()): weight(copy, "a replica") for copy in copies}, device)
+        (first, expected), *others = digests.items()
+        if odd := [place for place, digest in others if digest != expected]:
+            which = f"tensor {name!r}" if name else "the tensor"
+            raise ValueError(f"the replicas of {which} differ: that on {first} is unlike that on {', '.join(odd)}")
 
 
 def fingerprint_file(
@@ -109,13 +113,13 @@ def fingerprint_file(
     entries = {name: header.entries[name] for name in safetensors.in_file_order(header.entries)}
     with place(device, NOTHING, BLAKE3.work(stored.size), stored.size).queue() as queue:
         contents = SpanDigests(queue, [header.place_of(entry) for entry in entries.values()])
-        stored.pipe(queue, Consumer(lambda piece: (contents.take(piece), advance(piece.size))))
+        stored.pipe(queue, Consumer(lambda piece: advance(contents.take(piece))))
     prefixes = [encoding.tensor_prefix(entry.dtype, entry.shape) for entry in entries.values()]
     return _of_mapping(_bound(entries, prefixes, contents.digests))
 
 
 def _of_mapping(tensors: dict[str, str]) -> Fingerprint:
-    return Fingerprint(digests_of([encoding.mapping_message(tensors)])[0].hex(), tensors)
+    return Fingerprint(digest_in_a_lane(encoding.mapping_message(tensors)).hex(), tensors)
 
 
 def _bound(names: Iterable[str], prefixes: Iterable[bytes], contents: Iterable[bytes]) -> dict[str, str]:
@@ -124,7 +128,7 @@ def _bound(names: Iterable[str], prefixes: Iterable[bytes], contents: Iterable[b
     return dict(zip(names, map(bytes.hex, digests), strict=True))
 
 
-def _tensor_digests(tensors: Mapping[str, Tensor], device: Device | None) -> dict[str, str]:
+def _tensor_digests(tensors: Mapping[str, Tensor], device: object) -> dict[str, str]:
     homes: dict[Device | None, dict[str, Memory]] = {}
     for name, tensor in tensors.items():
         if tensor.memory.size:

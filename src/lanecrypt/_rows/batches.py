@@ -15,7 +15,7 @@ _OUTPUTS = "out", "verdicts"
 
 
 def is_local(queue: Queue, rows: Rows) -> bool:
-    return queue.owns(rows.data) or rows.data is NOTHING
+    return rows.data is NOTHING or queue.owns(rows.data)
 
 
 def batches(queue: Queue, columns: Columns, most_rows: int) -> Iterator[Columns]:

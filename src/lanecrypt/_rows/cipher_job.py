@@ -65,7 +65,7 @@ class CipherJob(RowJob):
         self.cipher, self.decrypt, self.padded, self.nullify, self.text = cipher, decrypt, padded, nullify, text
         self.header, self.serial, self.lane_limit = (
             cipher.iv_size * draws_nonces,
-            cipher.is_serial(decrypt),
+            cipher.chained and not decrypt,
             cipher.lane_limit,
         )
         self.measuring = self.forged = False
@@ -183,20 +183,18 @@ class CipherJob(RowJob):
 
     def _one(self, queue: Queue, row: Row) -> bool:
         source, sink, header = row["rows"], row["out"], self.header
-        key, iv, aad = (
-            _on_host(queue, each)
-            for each in (row["keys"] if self.key.source else self.key.one, row["ivs"], row["aads"])
-        )
+        key, iv = _on_host(queue, row["keys"] if self.key.source else self.key.one), queue.read(row["ivs"])
         if self.decrypt and source.size < header + self.cipher.tag_size:
             return False
         if header and self.decrypt:
-            iv, source = _on_host(queue, source[:header]), source[header:]
+            iv, source = queue.read(source[:header]), source[header:]
         elif header:
-            iv = _on_host(queue, _nonces(queue, 1, header).data)
-            queue.copy(sink[:header], iv)
+            queue.write(sink[:header], iv := queue.read(_nonces(queue, 1, header).data))
             sink = sink[header:]
         try:
-            message = Message(queue, self.cipher, key, iv, aad, source, self.decrypt, self.padded)
+            message = Message(
+                queue, self.cipher, key, iv, self.decrypt, self.padded, source, _on_host(queue, row["aads"])
+            )
         except ValueError:
             if not self.measuring:
                 raise
@@ -204,7 +202,7 @@ class CipherJob(RowJob):
             return False
         if self.measuring:
             queue.write(sink, bytes([source.size - message.result_size]))
-        return self.measuring or message.write(sink)
+        return self.measuring or message.write(queue, sink)
 
 
 def _on_host(queue: Queue, memory: Memory) -> Memory:
@@ -223,6 +221,6 @@ def _first_zero(queue: Queue, verdicts: Memory, rows: Rows) -> int | None:
 def _nonces(queue: Queue, count: int, size: int) -> Rows:
     """AES-256-CTR output under a key that is drawn here and then forgotten, so no fork can repeat it."""
     queue.refuse_capture("each replay would repeat its nonces")
-    memory, key, start = queue.zeros(size * count), of_bytes(os.urandom(32)), of_bytes(bytes(16))
-    Message(queue, CIPHERS["aes-256-ctr"], key, start, NOTHING, memory, False, False).write(memory)
+    memory, key = queue.zeros(size * count), of_bytes(os.urandom(32))
+    Message(queue, CIPHERS["aes-256-ctr"], key, bytes(16), False, False).state.update(queue, memory, memory)
     return Rows.even(memory, count, size)

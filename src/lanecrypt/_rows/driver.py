@@ -67,8 +67,8 @@ class RowJob(ABC):
         output = self.output = None if out is None else output_for(source, out)
         self.source, memory = source, source.memory
         few_chains = self.serial and source.count <= FEW and memory.size > _LONG_AMONG_FEW * source.count
-        chosen = place(device, memory, work, moved, serial=few_chains)
-        with chosen.queue(memory, *others, output.memory if output else NOTHING) as queue:
+        room = output.memory if output else NOTHING
+        with place(device, memory, work, moved, few_chains, room).queue(memory, room, *others) as queue:
             return source.collect(queue, starmap(partial(self._part, queue), pairwise(source.cuts())), self.text)
 
     def _part(self, queue: Queue, start: int, stop: int) -> Packed:
@@ -110,10 +110,10 @@ class RowJob(ABC):
         if not survey.rows.count:
             return
         most = 1 << 20 if survey.longest > _LONG_AMONG_FEW else 1 << 22 if survey.uneven else self.most_rows
-        if survey.rows.count > most or not all(map(partial(is_local, queue), columns.values())):
-            for local in batches(queue, columns, most):
-                self.in_lanes(queue, Batch(survey, spread=self.spreads, **local))
-        else:
-            mark = queue.mark()
-            self.in_lanes(queue, Batch(survey, spread=self.spreads, **columns))
-            queue.release(mark)
+        here = survey.rows.count <= most
+        for rows in columns.values():
+            here = here and is_local(queue, rows)
+        mark = queue.mark()
+        for local in (columns,) if here else batches(queue, columns, most):
+            self.in_lanes(queue, Batch(survey, spread=self.spreads, **local))
+        queue.release(mark)

@@ -36,15 +36,12 @@ class Compiled:
     def launches(self, amount: int, work: int) -> Iterable[tuple[int, int, int]]:
         """For each launch on a GPU: its first item, the end of its items, and how many each group takes."""
         items = -(-amount // self.unit)
-        if work <= _MOST_WORK:
-            return ((0, items, self._share(items)),) if items else ()
-        step = -(-items // -(-work // _MOST_WORK))
-        return [(first, min(first + step, items), self._share(step)) for first in range(0, items, step)]
-
-    def _share(self, items: int) -> int:
-        """Threads that work alone take items by whole warps."""
-        share = max(self._least_share, -(-items // self.most_groups))
-        return share + -share % self._step
+        step = items if work <= _MOST_WORK else -(-items // -(-work // _MOST_WORK))
+        share = max(self._least_share, -(-step // self.most_groups))
+        share += -share % self._step  # Threads that work alone take items by whole warps.
+        if step == items:
+            return ((0, items, share),) if items else ()
+        return [(first, min(first + step, items), share) for first in range(0, items, step)]
 
 
 class Device(ABC):

@@ -47,7 +47,7 @@ class Kernel:
         variant, arguments = signature(self.function)
         values = [path for name, kind in arguments.items() for path in attributes(name, kind)]
         lists = {"variant": variant, "arguments": [*arguments], "values": values}
-        name, scope = self.function.__name__, {"_function": self.function, "_build": self.build}
+        name, scope = self.function.__name__, {"__name__": __name__, "_function": self.function, "_build": self.build}
         exec(_BINDER.format(name=name, **{key: "".join(f"{x}, " for x in each) for key, each in lists.items()}), scope)
         return cast("Callable[..., None]", scope[name])
 

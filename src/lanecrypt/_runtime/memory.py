@@ -38,7 +38,7 @@ class Memory:
 
     def __getitem__(self, span: slice) -> Memory:
         start, stop, _ = span.indices(self.size)
-        return Memory(self.address + start, max(stop - start, 0), self.owner, self.device, self.stream)
+        return Memory(self.address + start, stop - start if stop > start else 0, self.owner, self.device, self.stream)
 
     @property
     def parts(self) -> Sequence[Memory]:
@@ -109,13 +109,21 @@ _BYTES_OFFSET = _python_api("PyBytes_AsString", ctypes.c_void_p, ctypes.py_objec
 """In CPython an object's id is its address, and the contents of a bytes object lie this far in."""
 
 
+_memset = ctypes.cast(ctypes.memset, ctypes.c_void_p).value or 0
+set_bytes = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t)(_memset)
+"""A memset for a few bytes. It keeps the interpreter's lock, which among busy threads is slow to get back."""
+
+
 def of_bytes(data: bytes) -> Memory:
     return Memory(id(data) + _BYTES_OFFSET, len(data), data)
 
 
+_number_at = ctypes.c_size_t.from_address
+
+
 def of_array(array: NDArray[Any]) -> Memory:
-    """The bytes of a contiguous array."""
-    return Memory(array.ctypes.data, array.nbytes, array)
+    """The bytes of a contiguous array. NumPy's ABI puts their address first, and `ctypes.data` is far slower."""
+    return Memory(_number_at(id(array) + object.__basicsize__).value, array.nbytes, array)
 
 
 def new_bytes(size: int) -> tuple[bytes, Memory]:
@@ -128,7 +136,7 @@ def new_bytes(size: int) -> tuple[bytes, Memory]:
 
 
 def new_memory(size: int) -> Memory:
-    """Host memory with undefined contents."""
+    """Host memory. Only up to 4 KiB is it zeros."""
     if size > 4096:
         return of_array(np.empty(size, np.uint8))
     buffer = _SMALL[size > 1024]()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from .._errors import DeviceError
-from . import CPU, Device, Memory, cuda_device, find
+from . import CPU, NOTHING, Device, Memory, cuda_device, find
 from .backends.cuda_driver import ordinal_in_use
 from .environment import setting
 from .threads import thread_count
@@ -28,14 +28,16 @@ def named_device(device: object) -> Device | None:
         raise DeviceError(f"LANECRYPT_DEVICE is {name!r}, but {error}") from None
 
 
-def place(device: object, data: Memory, work: int = 0, moved: int = 0, *, serial: bool = False) -> Device:
+def place(
+    device: object, data: Memory, work: int = 0, moved: int = 0, serial: bool = False, out: Memory = NOTHING
+) -> Device:
     """Where to do `work`, as Kernel.launch counts it. On a GPU, host data would have `moved` bytes cross the bus."""
-    if named := named_device(device):
-        return named
+    if device is not None or setting("LANECRYPT_DEVICE"):
+        return named_device(device) or CPU
     if serial:
         return CPU
-    if data.device is not None:
-        return data.device
+    if home := data.device or out.device:
+        return home
     if work > _GPU_DELAY * _AES_PER_THREAD:
         threads = thread_count()
         on_gpu = _GPU_DELAY + moved / min(threads * _COPY_PER_THREAD, _BUS)

@@ -10,7 +10,7 @@ from typing import Self
 
 from . import threads
 from .device import Compiled, Device
-from .memory import Memory, View, new_bytes, new_memory, of_bytes
+from .memory import Memory, View, new_bytes, new_memory, of_bytes, set_bytes
 
 PIECE = 32 << 20
 """The most that crosses between two devices at a time."""
@@ -19,6 +19,8 @@ PIECE = 32 << 20
 class Queue(ABC):
     """A context manager. Leaving it wipes and frees its scratch memory."""
 
+    host: Queue
+    """A queue for launching small steps on the CPU. It has no scratch memory of its own."""
     stream = 0
     other_streams: frozenset[int] = frozenset()
     _staging: Memory | None = None
@@ -37,12 +39,7 @@ class Queue(ABC):
                 self.release()
         finally:
             for memory in self._host_scratch:
-                ctypes.memset(memory.address, 0, memory.size)
-
-    @property
-    @abstractmethod
-    def host(self) -> Queue:
-        """A queue for launching small steps on the CPU. It has no scratch memory of its own."""
+                set_bytes(memory.address, 0, memory.size)
 
     @abstractmethod
     def launch(self, kernel: Compiled, amount: int, work: int, values: tuple[int, ...], owners: object) -> None:
@@ -75,10 +72,6 @@ class Queue(ABC):
     def attach(self) -> None:  # noqa: B027 (only CUDA has a current context)
         """Let this thread use a queue that another has entered."""
 
-    def reaches(self, memory: Memory) -> bool:
-        """Whether the device can fetch or fill this memory while the CPU does nothing."""
-        return memory.device is self.space is not None
-
     def owns(self, memory: Memory) -> bool:
         """Whether a kernel here can use this memory as it lies."""
         return memory.device is self.space and memory.plain
@@ -94,7 +87,7 @@ class Queue(ABC):
         return memory
 
     def mailbox(self, size: int) -> Memory:
-        """A few zeros for a kernel to answer in, which are quick to `read`. Asking again may reuse them."""
+        """A few zeros for a kernel to answer in, which are quick to `read`. They hold no secret, and are reused."""
         return self.zeros(size)
 
     def keep(self, size: int) -> Memory:

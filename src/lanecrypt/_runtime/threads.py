@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from .environment import setting, usable_cores
-from .memory import Memory
+from .memory import Memory, set_bytes
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ GRAIN = 512 << 10
 
 
 class _Local(threading.local):
-    alone = False
+    share = 0
 
 
 _local = _Local()
@@ -31,8 +31,8 @@ _local = _Local()
 
 def thread_count() -> int:
     """The threads that the process may use, capped by LANECRYPT_THREADS."""
-    if _local.alone:
-        return 1
+    if _local.share:
+        return _local.share
     allowed, cap = usable_cores(), setting("LANECRYPT_THREADS").strip()
     if cap and not (cap.isdecimal() and int(cap) > 0):
         raise ValueError(f"LANECRYPT_THREADS must be a positive whole number, but it is {cap!r}")
@@ -40,13 +40,18 @@ def thread_count() -> int:
 
 
 @contextmanager
-def alone(wanted: bool = True) -> Iterator[None]:
-    """This thread asks no other for help, since each has work of its own."""
-    before, _local.alone = _local.alone, wanted or _local.alone
+def limited_to(share: int) -> Iterator[None]:
+    """This thread's copies and launches use only so many threads, since others have work of their own."""
+    before, _local.share = _local.share, share
     try:
         yield
     finally:
-        _local.alone = before
+        _local.share = before
+
+
+def reserve(count: int) -> None:
+    """Have so many helpers, for tasks that will themselves ask for help."""
+    _pool().grow(count)
 
 
 def taken_from(turns: deque[int]) -> Iterator[int]:
@@ -115,12 +120,15 @@ class _Pool:
             raise job.errors.pop(0)
 
     def offer(self, job: _Job, helpers: int) -> None:
+        self.grow(helpers)
+        for _ in range(min(helpers, self.size)):
+            self.jobs.put(job)
+
+    def grow(self, helpers: int) -> None:
         with suppress(RuntimeError):  # No thread can start once the interpreter is shutting down.
             while self.size < helpers:
                 threading.Thread(target=self._serve, name="lanecrypt", daemon=True).start()
                 self.size += 1
-        for _ in range(min(helpers, self.size)):
-            self.jobs.put(job)
 
     def _serve(self) -> None:
         while True:
@@ -191,7 +199,7 @@ def copy(target: Memory, source: Memory) -> None:
 
 
 def fill(target: Memory, byte: int = 0) -> None:
-    if target.size < 4 * GRAIN:
-        ctypes.memset(target.address, byte, target.size)
+    if target.size < GRAIN:
+        set_bytes(target.address, byte, target.size)
     else:
         in_parts(lambda at, size: ctypes.memset(target.address + at, byte, size), target.size)

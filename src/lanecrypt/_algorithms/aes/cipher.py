@@ -14,13 +14,14 @@ from ..._runtime import Kernel, Memory, Queue
 from ..block_modes.cipher import BlockMode
 from ..block_modes.core import BlockCipher, Core
 from .answers import ANSWERS
-from .cores import Aes, RoundKeys, aes_core, has_instructions
+from .cores import Aes, RoundKeys, aes_core
 
 SCHEDULE_SIZE = 240
 
 
 class AesCipher(BlockCipher):
     block_size, cost, threads, lane_window, timing_safe_in_openssl = 16, 1, (1024, 256), 512 << 10, True
+    needs = frozenset({"aes"})
 
     def __init__(self, key_size: int) -> None:
         self.name, self.key_size = f"aes-{8 * key_size}", key_size
@@ -33,9 +34,6 @@ class AesCipher(BlockCipher):
 
     def in_openssl(self, key: Any) -> Any:
         return library("cryptography.hazmat.primitives.ciphers.algorithms").AES(key)
-
-    def suits(self, target: Target) -> bool:
-        return has_instructions(target)
 
 
 def store_schedule(core: Aes, key: Pointer, keys: Keys) -> RoundKeys:

@@ -42,15 +42,11 @@ _SHIFT_ROWS = [(i + 4 * (i % 4)) % 16 for i in range(16)]
 _UNSHIFT_ROWS = [(i - 4 * (i % 4)) % 16 for i in range(16)]
 
 
-def has_instructions(target: Target) -> bool:
-    return "aes" in target.features
-
-
 def aes_core(target: Target, key_size: int, decrypt: bool, budget: int = 0, own_keys: bool = False) -> Aes:
     """On a GPU, the tables may take `budget` bytes of shared memory, and they take 32 KiB at least."""
     if target.gpu:
         return _Tables(key_size, decrypt, budget, own_keys)
-    if not has_instructions(target):
+    if "aes" not in target.features:
         return Aes(key_size, decrypt)
     if "neon" in target.features:
         return _Arm(key_size, decrypt)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import copy
 import struct
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ..._layouts.rows import Digests, Rows
 from ..._layouts.trials import Trial, in_each_layout
 from ..._primitives.blake3 import CHUNK_SIZE, IV, KEYED_HASH
-from ..._runtime import NOTHING, Device, Kernel, Memory, Queue, of_array, of_bytes
+from ..._runtime import CPU, NOTHING, Device, Kernel, Memory, Queue, of_array, of_bytes
 from ..backlog import Backlog
 from ..batch import Batch
 from ..engine import Allocate, Engine, HashState, spelled
@@ -24,41 +24,38 @@ _UPPER_TILE = kernels.TILE_NODES * 32
 _NO_KEY = of_bytes(struct.pack("<8I", *IV))
 _COST = 2
 _FEW_ROWS = 512
+"""A GPU has a group to spare for each of so many rows, and then needs no second kernel."""
 
 
 def _tiles(
-    queue: Queue, rows: Rows, counts: Any, key: Memory | None, out: Memory, *,
-    leaves: bool, counter: int = 0, whole: bool = True, as_hex: bool = False,
+    queue: Queue, rows: Rows, per_row: int, key: Memory | None, out: Memory, leaves: bool, *,
+    firsts: Memory = NOTHING, counter: int = 0, whole: bool = True, as_hex: bool = False,
 ) -> None:  # fmt: skip
-    """One level. `counts` is how many tiles each row has: an int for all, or an array."""
-    if isinstance(counts, int):
-        total, firsts, per_row, steps = counts * rows.count, NOTHING, counts, 0
-    else:
-        firsts = queue.local(of_array(counts.cumsum() - counts))
-        total, per_row, steps = int(counts.sum()), 1, rows.count.bit_length()
-    work = _COST * min(total * (_TILE if leaves else _UPPER_TILE), rows.data.size)
+    """One level, with a value in `out` for each tile. Each row has `per_row` of them, or as `firsts` says."""
+    total = out.size >> 5 + as_hex
     _TILES.launch(
-        queue, total, work, rows=rows, firsts=firsts, per_row=per_row, search_steps=steps, leaves=leaves,
-        counter=counter, whole=whole, mode=KEYED_HASH if key else 0, out=Digests(out, as_hex), keys=key or _NO_KEY,
+        queue, total, _COST * min(total * (_TILE if leaves else _UPPER_TILE), rows.data.size), rows=rows, firsts=firsts,
+        per_row=per_row, search_steps=rows.count.bit_length(), leaves=leaves, counter=counter, whole=whole,
+        mode=KEYED_HASH if key else 0, out=Digests(out, as_hex), keys=key or _NO_KEY,
     )  # fmt: skip
 
 
 def _trees(queue: Queue, longest: int, rows: Rows, key: Memory | None, out: Memory, as_hex: bool = False) -> None:
     """The digests of local rows, a level at a time."""
-    sizes: Any = rows.bounds(queue)[1] if longest > _TILE and (rows.index_size or rows.valid.size) else longest
-    tile = _TILE
-    while True:
-        counts = -(-sizes // tile) + (sizes == 0)
-        total = counts * rows.count if isinstance(counts, int) else int(counts.sum())
-        if total == rows.count:
-            return _tiles(queue, rows, 1, key, out, leaves=tile == _TILE, as_hex=as_hex)
-        values, sizes = queue.scratch(32 * total), 32 * counts
-        _tiles(queue, rows, counts, key, values, leaves=tile == _TILE)
-        if isinstance(sizes, int):
-            rows = Rows.even(values, rows.count, sizes)
+    tile, sizes = _TILE, rows.bounds(queue)[1] if longest > _TILE and (rows.index_size or rows.valid.size) else None
+    while longest > tile:
+        count, leaves = -(-longest // tile), tile == _TILE
+        if sizes is None:
+            _tiles(queue, rows, count, key, values := queue.scratch(32 * count * rows.count), leaves)
+            rows = Rows.even(values, rows.count, 32 * count)
         else:
-            rows = Rows.packed(values, queue.local(of_array(np.concatenate([[0], sizes.cumsum()]))))
-        tile = _UPPER_TILE
+            counts = np.maximum(-(-sizes // tile), 1)
+            edges = np.concatenate([[0], counts.cumsum()])
+            values, listed = queue.scratch(32 * int(edges[-1])), queue.local(of_array(np.stack([edges, 32 * edges])))
+            _tiles(queue, rows, 1, key, values, leaves, firsts=listed[: edges.nbytes])
+            rows, sizes = Rows.packed(values, listed[edges.nbytes :]), 32 * counts
+        tile, longest = _UPPER_TILE, 32 * count
+    _tiles(queue, rows, 1, key, out, tile == _TILE, as_hex=as_hex)
 
 
 def _lanes(queue: Queue, rows: Rows, order: Memory, key: Memory | None, out: Memory, as_hex: bool, work: int) -> None:
@@ -68,7 +65,7 @@ def _lanes(queue: Queue, rows: Rows, order: Memory, key: Memory | None, out: Mem
 
 
 class _Level(HashState):
-    """A level of tiles, and through `above` all the higher ones. Its last tile waits, as it may be the root."""
+    """A level of tiles, and through `above` all the higher ones. A first tile waits, as it may be the root."""
 
     def __init__(self, key: Memory | None, allocate: Allocate, leaves: bool = True) -> None:
         self.key, self.leaves, self.backlog, self.done = key, leaves, Backlog(allocate), 0
@@ -76,13 +73,14 @@ class _Level(HashState):
 
     def _reduce(self, queue: Queue, data: Memory, count: int, whole: bool) -> Memory:
         values, counter = queue.scratch(32 * count), self.done * kernels.TILE_NODES
-        _tiles(queue, Rows.repeated(data), count, self.key, values, leaves=self.leaves, counter=counter, whole=whole)
+        _tiles(queue, Rows.repeated(data), count, self.key, values, self.leaves, counter=counter, whole=whole)
         self.done += count
         return values
 
     def update(self, queue: Queue, data: Memory) -> None:
         tile = _TILE if self.leaves else _UPPER_TILE
-        for run in self.backlog.feed(queue, data, tile, reserve=1):
+        may_be_root = not self.done and self.backlog.size + data.size <= tile
+        for run in self.backlog.feed(queue, data, tile, reserve=may_be_root):
             self.above = self.above or _Level(self.key, self.backlog.allocate, leaves=False)
             self.above.update(queue, self._reduce(queue, run, run.size // tile, whole=False))
 
@@ -92,10 +90,10 @@ class _Level(HashState):
         return twin
 
     def finish(self, queue: Queue) -> bytes:
-        value = self._reduce(queue, self.backlog.held(queue), 1, whole=self.above is None)
         if self.above is None:
-            return queue.read(value)
-        self.above.update(queue, value)
+            return queue.read(self._reduce(queue, self.backlog.held(queue), 1, whole=True))
+        if self.backlog.size:
+            self.above.update(queue, self._reduce(queue, self.backlog.held(queue), 1, whole=False))
         return self.above.finish(queue)
 
 
@@ -117,13 +115,21 @@ class Blake3(Engine):
 
     def rows(self, queue: Queue, batch: Batch, key: Memory | None, as_hex: bool) -> None:
         rows, out = batch.rows, batch.out.data
-        # A GPU has a group to spare for each of a few rows, and then needs no second kernel.
         if batch.survey.longest > _TILE or (queue.device.target.gpu and rows.count <= _FEW_ROWS):
             return _trees(queue, batch.survey.longest, rows, key, out, as_hex)
         _lanes(queue, rows, batch.lane_order(queue), key, out, as_hex, self.work(batch.size, rows.count))
 
 
 BLAKE3 = Blake3()
+
+
+def digest_in_a_lane(message: bytes) -> bytes:
+    """On the CPU, for a caller that has rows there too, and so builds no second kernel unless the message is long."""
+    with CPU.queue() as queue:
+        if len(message) > _TILE:
+            return BLAKE3.digest(queue, of_bytes(message), None)
+        _lanes(queue, Rows.repeated(of_bytes(message)), NOTHING, None, out := queue.mailbox(32), False, 0)
+        return queue.read(out)
 
 
 def _known(trial: Trial, *sizes: int) -> Iterator[tuple[Rows, Memory | None, Memory, bool]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import cycle, islice
 
-from ..._ir import Target
 from ..._layouts.rows import WHOLE, Rows, Window, windows
 from ..._layouts.trials import Trial, in_each_layout, noise
 from ..._runtime import NOTHING, PIECE, Kernel, Memory, Queue, of_bytes
@@ -24,19 +23,13 @@ class BlockMode(Cipher):
 
     def __init__(self, block: BlockCipher, mode: Mode, answers: Sequence[Answer] = ()) -> None:
         self.block, self.mode, self.name = block, mode, f"{block.name}-{mode}"
-        self.key_size, self.cost = block.key_size, block.cost
+        self.key_size, self.cost, self.needs, self.chained = block.key_size, block.cost, block.needs, mode == "cbc"
         self.iv_size, self.block_size = (
             0 if mode == "ecb" else block.block_size,
             1 if mode == "ctr" else block.block_size,
         )
         self.openssl = OpenSsl(block.in_openssl, mode.upper(), self.iv_size, block.timing_safe_in_openssl)
         self.answers = [each for each in answers if each.algorithm == self.name]
-
-    def is_serial(self, decrypt: bool) -> bool:
-        return self.mode == "cbc" and not decrypt
-
-    def suits(self, target: Target) -> bool:
-        return self.block.suits(target)
 
     def keyed(self, queue: Queue, key: Memory, decrypt: bool) -> _Keyed:
         return _Keyed(queue, self.block, self.mode, key, decrypt and self.mode != "ctr")
@@ -47,8 +40,8 @@ class _Keyed(KeyedCipher):
         self.block, self.mode, self.decrypt = block, mode, decrypt
         self.keys = NOTHING if key is NOTHING else block.expand(queue, key, decrypt)
 
-    def start(self, queue: Queue, iv: Memory, aad: Memory, size: int) -> CipherState:
-        return _STATES[self.mode, self.decrypt](self, queue.read(iv))
+    def start(self, queue: Queue, iv: bytes, aad: Memory, size: int) -> CipherState:
+        return _STATES[self.mode, self.decrypt](self, iv)
 
     def blocks(self, queue: Queue, source: Memory, sink: Memory, iv: bytes = b"", own_keys: Memory = NOTHING) -> None:
         _BLOCKS.launch(

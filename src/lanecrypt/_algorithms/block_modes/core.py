@@ -47,6 +47,7 @@ class BlockCipher(ABC):
     lane_window: int
     """The bytes that one GPU thread encrypts in a launch, which must stay well under 100 ms."""
     timing_safe_in_openssl: bool
+    needs: frozenset[str] = frozenset()
 
     @abstractmethod
     def core(self, target: Target, decrypt: bool, budget: int, own_keys: bool) -> Core:
@@ -59,6 +60,3 @@ class BlockCipher(ABC):
     @abstractmethod
     def in_openssl(self, key: Any) -> Any:
         """The cryptography package's object for a key."""
-
-    def suits(self, target: Target) -> bool:
-        return True

@@ -5,9 +5,9 @@ from __future__ import annotations
 import hmac
 import struct
 from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate
 
-from ..._ir import Target
 from ..._keys import expanded
 from ..._layouts.rows import Rows
 from ..._layouts.survey import erase
@@ -20,7 +20,7 @@ from ..cipher import Aead, Chunks, CipherState, KeyedCipher
 from ..openssl import OpenSsl
 from . import kernels, row_kernels
 from .answers import ANSWERS
-from .ghash import KEYS_SIZE, POWER_COUNT, POWERS
+from .ghash import HALF_BLOCKS, KEYS_SIZE, POWER_COUNT, POWERS
 from .kernels import NONCE_SIZE, TAG_SIZE
 
 _COST = 2
@@ -32,7 +32,7 @@ _NO_COUNTER = of_bytes(bytes(16))
 
 class Gcm(Aead):
     openssl: OpenSsl
-    cost, lane_limit = _COST, 256 << 10
+    cost, lane_limit, needs = _COST, 256 << 10, AesCipher.needs
 
     def __init__(self, block: AesCipher) -> None:
         self.block, self.name, self.key_size = block, f"{block.name}-gcm", block.key_size
@@ -41,9 +41,6 @@ class Gcm(Aead):
 
     def keyed(self, queue: Queue, key: Memory, decrypt: bool) -> _Keyed:
         return _Keyed(self.key_size, NOTHING if key is NOTHING else expanded(queue, key, KEYS_SIZE, _expand), decrypt)
-
-    def suits(self, target: Target) -> bool:
-        return self.block.suits(target)
 
     def spreads(self, own_keys: bool, iv_sizes: Sequence[int]) -> bool:
         """A warp's tables are those of one key."""
@@ -66,12 +63,12 @@ class _Keyed(KeyedCipher):
     def __init__(self, key_size: int, keys: Memory, decrypt: bool) -> None:
         self.key_size, self.keys, self.decrypt = key_size, keys, decrypt
 
-    def start(self, queue: Queue, iv: Memory, aad: Memory, size: int) -> CipherState:
+    def start(self, queue: Queue, iv: bytes, aad: Memory, size: int) -> CipherState:
         return _State(queue, self, iv, aad, size)
 
     def chunks(self, queue: Queue, base_nonce: bytes, chunks: Chunks, source: Memory, sink: Memory) -> bool:
         mark, failed = queue.mark(), queue.mailbox(4) if self.decrypt else NOTHING
-        spare = NOTHING if kernels.room_for_sums(queue.device.target) else queue.scratch(16 * chunks.count)
+        spare = NOTHING if kernels.room_for_sums(queue.device.target.shared_size) else queue.scratch(16 * chunks.count)
         _CHUNKS.launch(
             queue, chunks.count, _COST * chunks.total, key_size=self.key_size, decrypt=self.decrypt, source=source,
             sink=sink, chunks=chunks, spare=spare, failed=failed, nonce=of_bytes(base_nonce), keys=self.keys,
@@ -120,14 +117,14 @@ class _Keyed(KeyedCipher):
 class _State(CipherState):
     """Each piece adds its part of the hash to one sum, which the host closes."""
 
-    def __init__(self, queue: Queue, keyed: _Keyed, iv: Memory, aad: Memory, size: int) -> None:
+    def __init__(self, queue: Queue, keyed: _Keyed, iv: bytes, aad: Memory, size: int) -> None:
         self.keyed, self.aad, self.size, self.done = keyed, aad, size, 0
-        self.total, self.public_count = queue.zeros(16), iv.size == NONCE_SIZE
+        self.total, self.public_count = queue.zeros(16), len(iv) == NONCE_SIZE
         if self.public_count:
-            self.counter = of_bytes(queue.read(iv) + b"\0\0\0\1")
+            self.counter = of_bytes(iv + b"\0\0\0\1")
         else:
             self.counter = queue.host_scratch(16)
-            _COUNTER.launch(queue.host, 1, 0, iv=iv, counter=self.counter, keys=keyed.keys)
+            _COUNTER.launch(queue.host, 1, 0, iv=of_bytes(iv), counter=self.counter, keys=keyed.keys)
 
     def update(self, queue: Queue, source: Memory, sink: Memory) -> None:
         before, self.done = self.done, self.done + source.size
@@ -163,8 +160,10 @@ def _check_schedule(trial: Trial, key_size: int) -> None:
     key = noise(key_size)
     zeros_sealed = OpenSsl(BY_KEY_SIZE[key_size].block.in_openssl, "ECB", 0, True).encrypt(key, b"", bytes(16))
     h = ghash.twist(struct.unpack("<2Q", zeros_sealed[::-1]))
-    powers = b"".join(struct.pack("<2Q", *each) for each in [*accumulate([h] * POWER_COUNT, ghash.dot)][::-1])
-    expected = schedule_on_ints(key, False).ljust(POWERS, b"\0") + powers
+    powers = [*accumulate([h] * POWER_COUNT, ghash.dot)][::-1]
+    half = reduce(ghash.dot, [powers[0]] * (HALF_BLOCKS // POWER_COUNT))
+    listed = b"".join(struct.pack("<2Q", *each) for each in (half, *powers))
+    expected = schedule_on_ints(key, False).ljust(POWERS - 16, b"\0") + listed
     _expand(trial.queue, trial.place(key), trial.expect(expected, before=bytes(len(expected))))
 
 
@@ -172,15 +171,15 @@ def _check_schedule(trial: Trial, key_size: int) -> None:
 def _check_chunks(trial: Trial, key_size: int) -> None:
     """Chunks from so far along a message that their numbers carry past 32 bits."""
     cipher, key, base, first, queue = BY_KEY_SIZE[key_size], noise(key_size), noise(NONCE_SIZE), 2**32 - 1, trial.queue
-    plain = [noise(2048), noise(2048, 1), noise(999)]
+    plain = [noise(size := 16 * HALF_BLOCKS + 1040), noise(size, 1), noise(999)]
     nonces = [(int.from_bytes(base) ^ first + i).to_bytes(NONCE_SIZE) for i in range(len(plain))]
     sealed = [cipher.openssl.encrypt(key, nonce, text) for nonce, text in zip(nonces, plain, strict=True)]
     sealer, opener = (cipher.keyed(queue, of_bytes(key), decrypt) for decrypt in (False, True))
     whole, sealed_whole = b"".join(plain), b"".join(sealed)
-    chunks = Chunks(len(plain), 2048, len(whole), first)
+    chunks = Chunks(len(plain), size, len(whole), first)
     sealer.chunks(queue, base, chunks, trial.place(whole), trial.expect(sealed_whole))
     trial.require(opener.chunks(queue, base, chunks, trial.place(sealed_whole), trial.expect(whole)))
-    last, room = Chunks(1, 2048, 999, first + 2), queue.scratch(999)
+    last, room = Chunks(1, size, 999, first + 2), queue.scratch(999)
     for forged in _forgeries(sealed[-1]):
         trial.require(not opener.chunks(queue, base, last, trial.place(forged), room))
 
@@ -192,7 +191,7 @@ def _check_message(trial: Trial, key_size: int = 16, public_count: bool = False)
     iv, plain, edge = noise(NONCE_SIZE if public_count else 75), noise(2 * _PART + 1999), 2 * _PART + 16
     sealed = cipher.openssl.encrypt(key, iv, plain, aad)
     for decrypt, given, wanted in (False, plain, sealed[:-TAG_SIZE]), (True, sealed[:-TAG_SIZE], plain):
-        state = cipher.keyed(queue, of_bytes(key), decrypt).start(queue, of_bytes(iv), of_bytes(aad), len(plain))
+        state = cipher.keyed(queue, of_bytes(key), decrypt).start(queue, iv, of_bytes(aad), len(plain))
         for piece in slice(edge), slice(edge, None):
             state.update(queue, trial.place(given[piece]), trial.expect(wanted[piece]))
         trial.require(state.verify(queue, sealed[-TAG_SIZE:]))
@@ -236,7 +235,7 @@ def _check_long_rows(trial: Trial, key_size: int) -> None:
     out, sums = trial.expect_rows([each[:-TAG_SIZE] for each in sealed]), queue.zeros(16 * rows.count)
     keyed.segments(queue, rows, out, 3 * _PART, sums, ivs=trial.rows(ivs))
     for i, (iv, text) in enumerate(zip(ivs, plain, strict=True)):
-        state = _State(queue, keyed, of_bytes(iv), NOTHING, len(text))
+        state = _State(queue, keyed, iv, NOTHING, len(text))
         state.total = sums[16 * i :][:16]
         trial.require(state.verify(queue, sealed[i][-TAG_SIZE:]))
 

@@ -31,8 +31,8 @@ from ..._ir import (
 from ..._primitives import ghash
 
 TABLE_SIZE = 256 * 256
-POWERS, POWER_COUNT = 256, 32
-"""In GCM's Keys, AES's round keys are followed by H^32 down to H."""
+POWERS, POWER_COUNT, HALF_BLOCKS = 256, 32, 512
+"""In GCM's Keys, AES's round keys are followed by H^512, and at POWERS by H^32 down to H."""
 KEYS_SIZE = 1024
 """A CPU reads 16 powers at a time from any of them, and ignores those past the end."""
 
@@ -48,6 +48,10 @@ def block_of(elements: Word) -> Word:
 def power(keys: Keys, exponent: Value, count: int = 1) -> Word:
     """H^exponent and the next lower powers, `count` in all."""
     return keys.slice(POWERS, 16 * POWER_COUNT).load(16 * (POWER_COUNT - exponent), 64, 2 * count)
+
+
+def half_power(keys: Keys) -> Word:
+    return keys.load(POWERS - 16, 64, 2)
 
 
 def hash_key(keys: Keys) -> Word:
@@ -114,7 +118,7 @@ class Field:
         """Each element times H to the power of its public count: its hash, had so many blocks of zeros followed."""
         result, square = Variable(total), Variable(h)
         counts, any_ = per_element(blocks), reduce(operator.or_, blocks)
-        for bit in loop(0, word(32, 64)):
+        for bit in loop(0, select(any_ == 0, 0, word(32, 64))):
             with when(any_ >> bit != 0):
                 with when(any_ >> bit & 1 != 0):
                     result.value = select(

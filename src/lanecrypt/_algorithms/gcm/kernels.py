@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cache, partial, reduce
 
 from ..._ir import (
     Keys,
@@ -23,6 +23,7 @@ from ..._ir import (
     interleaved,
     join,
     loop,
+    maximum,
     minimum,
     otherwise,
     reveal,
@@ -42,7 +43,19 @@ from ..aes.cipher import store_schedule
 from ..aes.cores import aes_core
 from ..block_modes.core import Keystream
 from . import ghash
-from .ghash import Field, WarpTables, add_into, block_of, element, field_for, hash_key, power, twist
+from .ghash import (
+    HALF_BLOCKS,
+    Field,
+    WarpTables,
+    add_into,
+    block_of,
+    element,
+    field_for,
+    half_power,
+    hash_key,
+    power,
+    twist,
+)
 
 TAG_SIZE, NONCE_SIZE = 16, 12
 _MOST_SUMS = 1024
@@ -80,30 +93,33 @@ def _xor(a: Sequence[Word], b: Sequence[Word]) -> list[Word]:
     return [x ^ y for x, y in zip(a, b, strict=True)]
 
 
-def _table_sizes(target: Target) -> tuple[int, int]:
+def _table_sizes(shared_size: int) -> tuple[int, int]:
     """The shared memory of AES and of GHASH on a GPU."""
-    hashing = ghash.TABLE_SIZE * (target.shared_size >= cores.TABLE_SIZE + ghash.TABLE_SIZE)
-    return cores.table_count(target.shared_size - hashing) * cores.TABLE_SIZE, hashing
+    hashing = ghash.TABLE_SIZE * (shared_size >= cores.TABLE_SIZE + ghash.TABLE_SIZE)
+    return cores.table_count(shared_size - hashing) * cores.TABLE_SIZE, hashing
 
 
-def room_for_sums(target: Target) -> int:
-    """How many chunks' sums fit in shared memory beside the tables."""
-    return min((target.shared_size - sum(_table_sizes(target))) // 128 * 8, _MOST_SUMS) if target.gpu else 1
+@cache
+def room_for_sums(shared_size: int) -> int:
+    """How many chunks' sums fit in shared memory beside the tables. A CPU has none to count, and keeps one."""
+    return min((shared_size - sum(_table_sizes(shared_size))) // 128 * 8, _MOST_SUMS) if shared_size else 1
 
 
 class _Pass:
     """Encrypts or decrypts a run of blocks and hashes it, in one pass."""
 
     def __init__(self, target: Target, key_size: int, decrypt: Word, keys: Keys) -> None:
-        budget, tabled = _table_sizes(target)
+        budget, tabled = _table_sizes(target.shared_size)
         group_of(1024 if tabled else 512, team=32)
         self.gpu, self.decrypt, self.keys, self.field = target.gpu, decrypt != 0, keys, field_for(target)
         core = self.core = aes_core(target, key_size, False, budget)
         core.registers = min(core.registers, 256 // core.register)
         self.tile, self.tables = Tile(target, core.register, core.registers), WarpTables(keys) if tabled else None
 
-    def run(self, given: Pointer, made: Pointer, start: Word, skipped: Value, public_count: bool) -> Word:
-        """This thread's share of the hash. `start` is J0, and `skipped` blocks came before these.
+    def run(
+        self, given: Pointer, made: Pointer, start: Word, skipped: Value, public_count: bool, front: Value = False
+    ) -> Word:
+        """This thread's share of the hash. `start` is J0, and `skipped` blocks came before, and 512 follow a `front`.
 
         The count of a 12-byte IV starts at 1. Any other is a hash under the key, and must not steer a branch.
         """
@@ -114,7 +130,7 @@ class _Pass:
             # GCM counts in the low 32 bits only (section 6.2), so this carry is dropped on purpose.
             return keystream(count + (at >> 4).to(32))
 
-        return (self._on_warp if self.gpu else self._in_vectors)(given, made, stream)
+        return self._on_warp(given, made, stream, front) if self.gpu else self._in_vectors(given, made, stream)
 
     def _last(self, given: Pointer, made: Pointer, at: Word, stream: Callable[[], list[Word]]) -> list[Word]:
         """The ciphertext of a tile that may be cut short, and then zeros."""
@@ -122,17 +138,19 @@ class _Pass:
         result = _xor(blocks, stream())
         self.tile.store(made, at, result)
         sealed = [select(self.decrypt, x, y) for x, y in zip(blocks, result, strict=True)]
-        return either(present == self.tile.held, lambda: sealed, lambda: _cut(sealed, present), sealed)
+        return either(self.gpu and present == self.tile.held, lambda: sealed, lambda: _cut(sealed, present), sealed)
 
-    def _on_warp(self, given: Pointer, made: Pointer, stream: Keystream) -> Word:
+    def _on_warp(self, given: Pointer, made: Pointer, stream: Keystream, front: Value) -> Word:
         """Each thread takes every 32nd block, by Horner's rule in H^32."""
         total, lane = Variable(constant([0, 0], 64)), thread().to(64) % 32
         for at in loop(self.tile.start, given.size, self.tile.size):
             (sealed,), tables = self._last(given, made, at, partial(stream, at)), self.tables
             moved = tables.multiply(total.value) if tables else self.field.multiply(total.value, power(self.keys, 32))
             total.value = moved ^ element(sealed)
-        from_the_end = ((given.size + 15) // 16 - 1 - lane) % 32
-        return self.field.multiply(total.value, power(self.keys, from_the_end + 1))
+        factor = Variable(power(self.keys, ((given.size + 15) // 16 - 1 - lane) % 32 + 1))  # By its last block's place.
+        for _ in loop(0, select(front, 2, 1)):
+            total.value, factor.value = self.field.multiply(total.value, factor.value), half_power(self.keys)
+        return total.value
 
     def _in_vectors(self, given: Pointer, made: Pointer, stream: Keystream) -> Word:
         """The same rule for each block of a vector. A tile is hashed while the next one's keystream is made."""
@@ -191,9 +209,10 @@ def gcm_chunks(
     """Seal each chunk, or open it and set `failed` if its tag is wrong.
 
     A group's warps take a chunk each and add up their threads' shares, and then its threads close a chunk each.
+    Where half the warps would idle, a second takes the front of each chunk: all but its last 512 blocks.
     The sums lie in `spare`, 16 bytes for each chunk, only where the tables leave no room in shared memory.
     """
-    pass_, room = _Pass(target, key_size, decrypt, keys), room_for_sums(target)
+    pass_, room = _Pass(target, key_size, decrypt, keys), room_for_sums(target.shared_size)
     (start, stop), (team, team_count), near = share(), teams(), shared(16 * room) if room else None
     for first in loop(start, stop, room or _MOST_SUMS):
         count = minimum(stop - first, room or _MOST_SUMS)
@@ -201,9 +220,14 @@ def gcm_chunks(
         for i in together(count):
             sums.store(16 * i, zeros(16))
         barrier()
-        for i in loop(team, count, team_count):
+        halved = (2 * count <= team_count).to(64) if target.gpu else 0
+        for turn in loop(team, count << halved, team_count):
+            i, front = turn >> halved, (turn & halved) != 0 if target.gpu else False
             given, made = chunks.place(source, first + i, decrypt != 0), chunks.place(sink, first + i, decrypt == 0)
-            add_into(sums, 16 * i, pass_.run(given, made, chunks.counter(first + i, nonce), 0, True))
+            cut = halved * (maximum(given.size + 15 & -16, 16 * HALF_BLOCKS) - 16 * HALF_BLOCKS)
+            at, size = select(front, 0, cut), select(front, cut, given.size - cut)
+            ends, counter = (given.slice(at, size), made.slice(at, size)), chunks.counter(first + i, nonce)
+            add_into(sums, 16 * i, pass_.run(*ends, counter, word(at >> 4).to(32), True, front))
         barrier()
         for i in together(count):
             length, core = chunks.length(first + i), pass_.core
@@ -278,3 +302,7 @@ def gcm_schedule(target: Target, key_size: int, /, key: Pointer, keys: Keys) -> 
     keys.store(end - 16, twist(element(core.apply([zeros(16)], store_schedule(core, key, keys))[0])))
     for known in 1, 2, 4, 8, 16:
         keys.store(end - 32 * known, field.multiply(power(keys, known, known), power(keys, known).repeat(known)))
+    half = power(keys, 32)
+    for _ in range(4):
+        half = field.multiply(half, half)
+    keys.store(ghash.POWERS - 16, half)

@@ -47,17 +47,14 @@ class Output:
     __slots__ = ("_array", "_new", "_shape", "library", "memory")
 
     def __init__(self, out: object, library: Library) -> None:
-        self._array, self.library, self._new = out, library, out is None
-        self.memory = NOTHING if out is None else self._given(out)
-
-    def _given(self, out: object) -> Memory:
-        tensor = exact(out, "out")
-        if not tensor.writable:
-            raise ValueError(f"out is read-only (it is a {type(out).__name__}); pass a writable buffer or array")
-        if tensor.strides is not None:
-            raise ValueError("out must be contiguous in C order")
-        self.library = tensor.library
-        return tensor.memory
+        self._array, self.library, self._new, self.memory = out, library, out is None, NOTHING
+        if out is not None:
+            tensor = exact(out, "out")
+            if not tensor.writable:
+                raise ValueError(f"out is read-only (it is a {type(out).__name__}); pass a writable buffer or array")
+            if tensor.strides is not None:
+                raise ValueError("out must be contiguous in C order")
+            self.library, self.memory = tensor.library, tensor.memory
 
     def reserve(self, shape: Shape, *inputs: Memory, in_place: Memory | None = None) -> Memory:
         """The result's bytes. They must not overlap the inputs, but may start where `in_place` does."""
@@ -70,7 +67,7 @@ class Output:
             raise ValueError(f"out has {self.memory.size} bytes, but the result needs {size}")
         memory = self.memory = self.memory[:size] if size < self.memory.size else self.memory
         for each in inputs:
-            if memory.overlaps(each) and not (each is in_place and each.address == memory.address):
+            if each.size and memory.overlaps(each) and not (each is in_place and each.address == memory.address):
                 advice = "pass the input itself, or separate memory" if in_place else "pass separate memory"
                 raise ValueError(f"out overlaps an input; {advice}")
         return memory

@@ -80,16 +80,15 @@ class Torch(Library):
         torch = sys.modules["torch"]
         if device.type == "cuda" and torch.version.hip:
             raise TypeError(_ROCM.format("PyTorch", ".cpu()"))
-        self.device, self.index = device, device.index
+        self.device, self.index, self.dense, self._core = device, device.index, torch.strided, torch._C
         self.gpu = None if device.type == "cpu" else cuda_device(device.index)
         # The public current_stream() builds a Stream object, which takes longer than a small kernel.
         raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
         self.stream = raw_stream or (lambda index: torch.cuda.current_stream(index).cuda_stream)
 
-    @staticmethod
-    def is_tracing() -> bool:
+    def is_tracing(self) -> bool:
         """Whether torch.jit.trace or make_fx is recording operations, among which ours do not show."""
-        core = sys.modules["torch"]._C
+        core = self._core
         proxy = core._len_torch_dispatch_stack() and core._get_dispatch_mode(core._TorchDispatchModeKey.PROXY)
         return bool(proxy or core._is_tracing())
 

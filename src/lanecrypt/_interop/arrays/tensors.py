@@ -102,24 +102,19 @@ def _numpy(value: Any, role: str, library: Library = NUMPY) -> Tensor:
 
 
 @cache
-def _torch_dtype(dtype: Any) -> tuple[int, str]:
-    return dtype.itemsize, str(dtype).removeprefix("torch.")
-
-
-@cache
-def _torch_library(device: Any) -> Torch:
+def _torch_kind(device: Any, dtype: Any) -> tuple[Torch, int, str]:
     if device.type not in ("cpu", "cuda"):
         raise TypeError(f"a tensor on {device.type} cannot be read; move it to the CPU or to a CUDA device")
-    return Torch(device)
+    return Torch(device), dtype.itemsize, str(dtype).removeprefix("torch.")
 
 
 def _torch(value: Any, role: str) -> Tensor:
-    if value.layout is not sys.modules["torch"].strided or value.is_quantized or value.is_nested:
+    library, size, dtype = _torch_kind(value.device, value.dtype)
+    if value.layout is not library.dense or value.is_nested or dtype[0] == "q":
         raise TypeError(f"{role} is a sparse, quantised or nested tensor; make it a plain dense one first")
-    deferred = value.is_conj() or value.is_neg()
+    deferred = value.is_neg() or (dtype[0] == "c" and value.is_conj())
     tensor = value.resolve_conj().resolve_neg() if deferred else value
-    library, (size, dtype) = _torch_library(tensor.device), _torch_dtype(tensor.dtype)
-    memory, start, shape = library.memory(tensor), tensor.storage_offset() * size, tuple(tensor.shape)
+    memory, start, shape = library.memory(tensor), tensor.storage_offset() * size, (*tensor.shape,)
     if library.is_tracing():
         if role == "out":
             raise TypeError(UNTRACEABLE)
@@ -127,10 +122,10 @@ def _torch(value: Any, role: str) -> Tensor:
         warnings.warn(constant, sys.modules["torch"].jit.TracerWarning, stacklevel=1)
         shape = tuple(map(int, shape))
     strides = None if tensor.is_contiguous() else tuple(step * size for step in tensor.stride())
-    if memory.size:
+    if span := memory.size:
         if memory.address <= start:
             raise TypeError(f"{role} is a {type(value).__name__} whose storage is absent or released; pass a plain one")
-        span = sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) + size if strides else memory.size
+        span = sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) + size if strides else span
         if (room := tensor.untyped_storage().nbytes()) < start + span:
             raise TypeError(f"{role} needs {start + span} bytes of storage, but its storage was shrunk to {room}")
     return Tensor(memory, shape, strides, size, dtype, library, not deferred)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._first_use import library
+from ..._first_use import library, once
 from ..._layouts.rows import Rows
 from ..._runtime import NOTHING, Memory, of_array, of_bytes
 from .results import offsets_of
@@ -24,6 +25,7 @@ _WORTH_A_BATCH = 1 << 15
 _SMALL_CHUNK = 1 << 10
 _MOST_COPIED = 32 << 20
 _FEW_BUFFERS = 8
+_EMPTY = of_bytes(b"")
 _ROWS_FOR_A_BUFFER = 32
 """Copying this many short rows takes as long as listing one buffer."""
 
@@ -42,19 +44,28 @@ def even_cuts(count: int, step: int = BATCH) -> list[int]:
     return [*range(0, count or 1, step), count]
 
 
+class _Form(NamedTuple):
+    text: bool
+    index_size: int = 0
+    """That of its offsets, if it has any."""
+    is_view: bool = False
+
+
+@once
+def _forms() -> dict[int, _Form]:
+    """By Arrow's number for a type. Comparing the types themselves costs more than hashing a few rows."""
+    pa = pyarrow()
+    return {
+        pa.string().id: _Form(True, 4), pa.large_string().id: _Form(True, 8), pa.string_view().id: _Form(True, 0, True),
+        pa.binary().id: _Form(False, 4), pa.large_binary().id: _Form(False, 8),
+        pa.binary_view().id: _Form(False, 0, True), pa.binary(1).id: _Form(False), pa.null().id: _Form(False),
+    }  # fmt: skip
+
+
 def holds_text(kind: Any) -> bool | None:
     """Whether a type's values are strings, as against bytes or only nulls. None if they are none of these."""
-    pa = pyarrow()
-    if pa.types.is_dictionary(kind):
-        return None if pa.types.is_dictionary(kind.value_type) else holds_text(kind.value_type)
-    if kind in (pa.string(), pa.large_string(), pa.string_view()):
-        return True
-    binary = kind in (pa.binary(), pa.large_binary(), pa.binary_view(), pa.null())
-    return False if binary or pa.types.is_fixed_size_binary(kind) else None
-
-
-def _is_view(kind: Any) -> bool:
-    return kind in (pyarrow().string_view(), pyarrow().binary_view())
+    form = _forms().get(kind.id) or (pyarrow().types.is_dictionary(kind) and _forms().get(kind.value_type.id))
+    return form.text if form else None
 
 
 def _without_views(array: Any) -> Any:
@@ -64,11 +75,15 @@ def _without_views(array: Any) -> Any:
 
 
 def _memory(buffer: Any) -> Memory:
-    return of_bytes(b"") if buffer is None else Memory(buffer.address, buffer.size, buffer)
+    if buffer is None:
+        return _EMPTY
+    if not buffer.is_cpu:
+        raise TypeError("an Arrow column on a GPU cannot be read; pass its buffers as a Ragged")
+    return Memory(buffer.address, buffer.size, buffer)
 
 
 def _empty_rows(count: int) -> Rows:
-    return Rows.packed(of_bytes(b""), of_array(np.zeros(count + 1, np.int64)))
+    return Rows.packed(_EMPTY, of_array(np.zeros(count + 1, np.int64)))
 
 
 def _null_rows(count: int) -> Rows:
@@ -79,24 +94,30 @@ class _Array:
     """One array, which may be a slice of its buffers."""
 
     def __init__(self, array: Any) -> None:
-        pa, self.array = pyarrow(), array
-        self.buffers = [_memory(buffer) for buffer in array.buffers()]
-        self.values = _Array(array.dictionary) if pa.types.is_dictionary(array.type) else None
-        self.texts = Buffers(self.buffers[2:]) if _is_view(array.type) else None
+        self.buffers = [*map(_memory, array.buffers())]
+        self.array, self.form, self.offset, self.nulls = (
+            array,
+            _forms().get(array.type.id),
+            array.offset,
+            array.null_count,
+        )
+        self.values = None if self.form else _Array(array.dictionary)
+        self.texts = Buffers(self.buffers[2:]) if self.form and self.form.is_view else None
 
     def rows(self, picks: Picks) -> Rows:
-        pa, kind = pyarrow(), self.array.type
         count = picks.stop - picks.start if isinstance(picks, slice) else len(picks)
-        if not count or self.array.null_count == len(self.array):
+        if not count or (self.nulls and self.nulls == len(self.array)):
             return _null_rows(count)
-        valid = self._valid(picks)
+        valid = self._valid(picks) if self.nulls else NOTHING
         if self.values:
-            return self._decoded(self.values, self._picked(kind.index_type.to_pandas_dtype(), picks), valid)
+            return self._decoded(self.values, self._picked(self.array.type.index_type.to_pandas_dtype(), picks), valid)
         if self.texts:
             return self.texts.rows(of_array(self._picked(f"V{VIEW_SIZE}", picks)), valid)
-        if pa.types.is_fixed_size_binary(kind):
-            return replace(self._fixed(kind.byte_width, picks), valid=valid)
-        size = 8 if kind in (pa.large_string(), pa.large_binary()) else 4
+        if not (size := self.form and self.form.index_size):
+            return replace(self._fixed(self.array.type.byte_width, picks), valid=valid)
+        if isinstance(picks, slice):
+            offsets = self.buffers[1][size * (self.offset + picks.start) : size * (self.offset + picks.stop + 1)]
+            return Rows.packed(self.buffers[2], offsets, size, valid)
         starts, ends = (of_array(self._picked(f"i{size}", picks, skip)) for skip in (0, 1))
         return Rows(self.buffers[2], count, starts, ends, size, valid=valid)
 
@@ -108,21 +129,19 @@ class _Array:
     def _picked(self, dtype: Any, picks: Picks, skip: int = 0) -> NDArray[Any]:
         """Entries of the buffer that has one for each row: indices, views or offsets."""
         size = np.dtype(dtype).itemsize
-        return self.buffers[1][size * (self.array.offset + skip) :][: size * len(self.array)].array(dtype)[picks]
+        return self.buffers[1][size * (self.offset + skip) :][: size * len(self.array)].array(dtype)[picks]
 
     def _valid(self, picks: Picks) -> Memory:
-        if not self.array.null_count:
-            return NOTHING
         bitmap = self.buffers[0].array()
         if isinstance(picks, slice):
-            start, stop = self.array.offset + picks.start, self.array.offset + picks.stop
+            start, stop = self.offset + picks.start, self.offset + picks.stop
             flags = np.unpackbits(bitmap[start // 8 : (stop + 7) // 8], bitorder="little")
             return of_array(flags[start % 8 :][: stop - start])
-        bits = self.array.offset + picks
+        bits = self.offset + picks
         return of_array(bitmap[bits >> 3] >> (bits & 7).astype(np.uint8) & 1)
 
     def _fixed(self, width: int, picks: Picks) -> Rows:
-        data = self.buffers[1][width * self.array.offset :]
+        data = self.buffers[1][width * self.offset :]
         if isinstance(picks, slice):
             return Rows.even(data[width * picks.start : width * picks.stop], picks.stop - picks.start, width)
         return Rows(data, len(picks), of_array(picks * width), of_array((picks + 1) * width), 8)
@@ -145,12 +164,9 @@ class ArrowColumn:
     """An array or a chunked array of a type that `holds_text` knows."""
 
     def __init__(self, column: Any) -> None:
-        pa = pyarrow()
-        self.column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
-        if not self.column.is_cpu:
-            raise TypeError("an Arrow column on a GPU cannot be read; pass its buffers as a Ragged")
-        self.edges = [0, *accumulate(map(len, self.column.iterchunks()))]
-        self._latest: dict[int, _Array] = {}
+        self.column, chunked = column, hasattr(column, "chunk")
+        self.edges = [0, *accumulate(map(len, column.iterchunks()))] if chunked else [0, len(column)]
+        self._latest: dict[int, _Array] = {} if chunked else {0: _Array(column)}
         self._worth_copying = 0
 
     def cuts(self) -> list[int]:
@@ -167,6 +183,8 @@ class ArrowColumn:
     def rows(self, start: int, stop: int) -> Rows:
         if start == stop:
             return _empty_rows(0)
+        if len(self.edges) == 2 and self._latest:
+            return self._latest[0].rows(slice(start, stop))
         spanned = range(bisect_right(self.edges, start) - 1, bisect_left(self.edges, stop))
         if len(spanned) == 1:
             return self._part(spanned[0], start, stop)
@@ -194,7 +212,7 @@ class ArrowColumn:
         for end in 0, -1:
             parts[end] = parts[end][self._within(spanned[end], start, stop)]
         with suppress(pa.ArrowException):  # Not all dictionaries can be united.
-            if not _is_view(self.column.type):
+            if not (form := _forms().get(self.column.type.id)) or not form.is_view:
                 return pa.concat_arrays(parts) if pa.chunked_array(parts).nbytes <= _MOST_COPIED else None
             # Views are merged with their text left in place, but with all their lists of buffers joined.
             if all(total <= _FEW_BUFFERS * len(parts) for total in accumulate(len(part.buffers()) for part in parts)):
@@ -235,9 +253,10 @@ def _array_of(kind: Any, count: int, *parts: NDArray[Any] | None) -> Any:
 
 def large_array(data: NDArray[np.uint8], offsets: NDArray[np.int64], bitmap: Any, text: bool) -> Any:
     """Offsets are always 64-bit, so that a result's type does not depend on its size."""
-    return _array_of(large_type(text), len(offsets) - 1, bitmap, offsets, data.reshape(-1))
+    return _array_of(large_type(text), len(offsets) - 1, bitmap, offsets, data)
 
 
+@cache
 def large_type(text: bool) -> Any:
     return pyarrow().large_string() if text else pyarrow().large_binary()
 
@@ -250,4 +269,4 @@ def as_views(result: Packed, text: bool) -> Any:
     pa, rows = pyarrow(), result.rows
     views = views_of(rows if result.valid is None else replace(rows, valid=of_array(result.valid)))
     kind = pa.string_view() if text else pa.binary_view()
-    return _array_of(kind, rows.count, bitmap_of(result.valid), views.array(), result.data.reshape(-1))
+    return _array_of(kind, rows.count, bitmap_of(result.valid), views.array(), result.data)

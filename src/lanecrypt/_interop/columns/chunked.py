@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._layouts.rows import Rows
 from ..._runtime import Queue
-from .arrow import ArrowColumn, as_large, bitmap_of, holds_text, large_array, large_type, pyarrow
+from .arrow import BATCH, ArrowColumn, as_large, bitmap_of, even_cuts, holds_text, large_array, large_type, pyarrow
 from .results import OneArray, total_size, wiped_on_failure
 from .sources import Packed, Source
 
@@ -65,13 +65,17 @@ class ChunkedSource(Source):
 class UnchunkedSource(ChunkedSource):
     """An array gives an array, however many batches it takes."""
 
-    library: OneArray
-
     def __init__(self, array: Any, role: str) -> None:
         super().__init__(array, role)
-        self.library = OneArray(self.count, partial(total_size, ChunkedSource(array, role)))
+        if self.count > BATCH:
+            self.library = OneArray(self.count, partial(total_size, ChunkedSource(array, role)))
+
+    def cuts(self) -> Sequence[int]:
+        return even_cuts(self.count)
 
     def collect(self, queue: Queue, results: Iterable[Packed], text: bool) -> Any:
+        if not isinstance(self.library, OneArray):
+            return as_large(*results, text=text)
         bitmap = None
         for first, result in self.library.join(results, ragged=True):
             if (bits := bitmap_of(result.valid)) is not None:

@@ -104,8 +104,11 @@ class CpuDevice(Device):
 
 class CpuQueue(Queue):
     @property
-    def host(self) -> Queue:
+    def host(self) -> Queue:  # type: ignore[override]
         return self
+
+    def mailbox(self, size: int) -> Memory:
+        return new_memory(size)
 
     def launch(self, kernel: Compiled, amount: int, work: int, values: tuple[int, ...], owners: object) -> None:
         items = -(-amount // kernel.unit)

@@ -9,7 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
 from ..device import Compiled
-from ..memory import Memory, new_bytes, of_bytes
+from ..memory import Memory, new_bytes, of_bytes, set_bytes
 from ..queue import Queue
 from .cpu import HOST
 from .cuda_driver import check, driver, not_capturable
@@ -64,7 +64,7 @@ class CudaQueue(Queue):
             if self.other_streams or self._borrowed_stream or not self._answered:
                 self.wait()
             if self._mailbox:
-                ctypes.memset(self._mailbox, 0, _MAILBOX_SIZE)
+                set_bytes(self._mailbox, 0, _MAILBOX_SIZE)
                 self.device.idle_mailboxes.append(self._mailbox)
             if self._borrowed_stream:
                 self.device.idle_streams.append(self.stream)
@@ -134,23 +134,19 @@ class CudaQueue(Queue):
         assert size <= _MAILBOX_SIZE
         if not self._answered:
             self.wait()
-        if self._mailbox or not self.device.idle_mailboxes:
-            self._mailbox = self._mailbox or int(check(self.cu.cuMemHostAlloc(_MAILBOX_SIZE, 0)))
-            ctypes.memset(self._mailbox, 0, _MAILBOX_SIZE)
-        else:
+        if not self._mailbox:
             try:
                 self._mailbox = self.device.idle_mailboxes.pop()
-            except IndexError:  # Another thread took the last.
-                return self.mailbox(size)
+            except IndexError:
+                self._mailbox = int(check(self.cu.cuMemHostAlloc(_MAILBOX_SIZE, 0)))
+        set_bytes(self._mailbox, 0, _MAILBOX_SIZE)
         self._answered = False
         return Memory(self._mailbox, size, None, self.space, self.stream)
 
-    def reaches(self, memory: Memory) -> bool:
-        if memory.device is not None or not memory.plain or not memory.size:
-            return memory.device is self.space
+    def _is_pinned(self, memory: Memory) -> bool:
         cu, ends = self.cu, (memory.address, memory.address + memory.size - 1)
         first, last = (cu.cuPointerGetAttribute(cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID, x) for x in ends)
-        return not first[0] and first == last  # It is all in one pinned allocation.
+        return not first[0] and first == last  # It is all in one allocation that the driver knows.
 
     def _staged(self) -> Staging:
         self.refuse_capture(_NEEDS_HOST)
@@ -165,7 +161,7 @@ class CudaQueue(Queue):
         self.refuse_capture(_NEEDS_HOST)
         up = source.device is None
         host = source if up else target
-        if source.size > _DIRECT and not self.reaches(host):
+        if source.size > _DIRECT and not self._is_pinned(host):
             return self._staged().to_device(target, source) if up else self._staged().to_host(target, source)
         check((cu.cuMemcpyHtoDAsync if up else cu.cuMemcpyDtoHAsync)(*arguments))
         if type(host.owner) is not bytes or source.size > _DIRECT:  # The driver is done with memory that is not pinned.

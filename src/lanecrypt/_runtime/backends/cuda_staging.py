@@ -4,13 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from .. import threads
 from ..memory import Memory
 from ..queue import PIECE
 from .cuda_driver import check, driver
 
-_SMALLEST, _MOST_KEPT = 1 << 20, 128 << 20
+_STEP, _MOST_KEPT = 4 << 20, 128 << 20
+
+
+def _copy(source: Memory, target: Memory) -> int:
+    threads.copy(target, source)
+    return target.size
 
 
 class Pinned:
@@ -40,12 +46,12 @@ class Staging:
         if number in self.buffers and self.buffers[number].host.size < size:
             self._give_back(number)
         if number not in self.buffers:
-            self.buffers[number] = self._take(max(1 << (size - 1).bit_length(), _SMALLEST))
+            self.buffers[number] = self._take(size + -size % _STEP or _STEP)
         return self.buffers[number]
 
     def _take(self, size: int) -> Pinned:
-        for buffer in self.idle.copy():
-            if buffer.host.size == size:
+        for buffer in sorted(self.idle, key=lambda each: each.host.size):
+            if size <= buffer.host.size:
                 with suppress(ValueError):  # Another thread took it first.
                     self.idle.remove(buffer)
                     return buffer
@@ -90,7 +96,7 @@ class Staging:
     def to_device(self, target: Memory, source: Memory) -> None:
         for at in range(0, source.size, PIECE):
             piece = source[at : at + PIECE]
-            self.upload(target[at : at + PIECE], lambda host: threads.copy(host, piece) or host.size)  # noqa: B023
+            self.upload(target[at : at + PIECE], partial(_copy, piece))
 
     def to_host(self, target: Memory, source: Memory) -> None:
         step = PIECE // 4

@@ -156,7 +156,7 @@ class OpenClQueue(Queue):
             for index in kernel.pointers:
                 buffer, numbers[index] = self.device.locate(numbers[index] if numbers[index + 1] else 0)
                 buffers.append(buffer)
-            keys = [Memory(*numbers[index : index + 2])[:size].view() for index, size in kernel.keys]
+            keys = [Memory(numbers[index], numbers[index + 1])[:size].view() for index, size in kernel.keys]
             with _reporting() as cl, self.device.launching:
                 for index, value in enumerate([kernel.layout.pack(*numbers), *keys, *buffers]):
                     kernel.handle.set_arg(index, value)
