@@ -95,7 +95,7 @@ def test_a_group_shares_memory(device_name):
 
 @pytest.mark.parametrize(
     ("misuse", "message"),
-    [(lambda x: 1 if x == 0 else 2, "cannot branch"), (lambda x: x + x.to(64), "cannot meet")],
+    [(lambda x: 1 if x == 0 else 2, "cannot branch"), (lambda x: x + x.to(64), "add must be")],
 )
 def test_misusing_a_word_is_an_error(misuse, message):
     def kernel(target, /, data: ir.Pointer):

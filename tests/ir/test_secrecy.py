@@ -12,6 +12,7 @@ from lanecrypt import _ir as ir
 from lanecrypt._interop.columns import view_kernels as views
 from lanecrypt._ir import Keys, Pointer, Public
 from lanecrypt._ir.banks import Warp
+from lanecrypt._ir.operations import Op
 from lanecrypt._ir.secrecy import leaks
 from variants import CPU_ONLY, GPU_ONLY, VARIANTS, kernels, variants_of
 
@@ -179,7 +180,7 @@ def test_a_cpu_has_no_banks():
 
 def test_no_byte_of_an_inline_string_is_taken_for_public(monkeypatch):
     """Arrow keeps a string of up to 12 bytes in its view, where a longer one has its buffer's number."""
-    monkeypatch.setattr(views, "reveal", lambda word: word if word.op == "select" else ir.reveal(word))
+    monkeypatch.setattr(views, "reveal", lambda word: word if word.op is Op.SELECT else ir.reveal(word))
     assert any("address of load" in each for each in leaks(ir.trace(views.view_bounds, TARGETS["plain"])))
 
 

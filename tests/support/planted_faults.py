@@ -11,6 +11,7 @@ from unittest import mock
 
 from lanecrypt import _ir as ir
 from lanecrypt._ir import control
+from lanecrypt._ir.operations import Op
 from lanecrypt._ir.program import TRACING, walk
 from lanecrypt._ir.secrecy import secrets
 from lanecrypt._runtime import device as devices
@@ -28,13 +29,13 @@ def _place():
 
 
 def _traced_with_places(function, target, variant):
-    places, inside = {}, control._inside
+    places, inside = {}, control.inside
 
     def noting(node):
         places[node.number] = (*_place(), node.op)
         return inside(node)
 
-    with mock.patch.object(control, "_inside", noting):
+    with mock.patch.object(control, "inside", noting):
         return ir.trace(function, target, *variant), places
 
 
@@ -81,9 +82,9 @@ class Planted:
         self._program.scope = outer
 
     def _is_safe_to_spoil(self, node):
-        if node.op in ("store", "store_xor"):
-            return node.args[0].op == "pointer" or node.args[0].detail[1] != "public"
-        return node.op == "set" and node.args[0].number in self._secret
+        if node.op in (Op.STORE, Op.STORE_XOR):
+            return node.args[0].op is Op.POINTER or node.args[0].holds != "public"
+        return node.op is Op.SET and node.args[0].number in self._secret
 
     def _rewrite(self, nodes, faulty):
         for node in nodes:
@@ -94,10 +95,10 @@ class Planted:
                         self._spoiled.value = self._spoiled_so_far() | chosen.to(32)
                     self._rewrite(inner, faulty | chosen)
             elif self._is_safe_to_spoil(node):
-                is_output = node.args[0].op in ("pointer", "keys", "anywhere")
+                is_output = node.args[0].op in (Op.POINTER, Op.KEYS, Op.ANYWHERE)
                 condition = faulty | (self._spoiled_so_far() != 0) if is_output else faulty
                 node.args = (*node.args[:-1], ir.select(condition, _GARBAGE, node.args[-1]))
             self._program.scope.append(node)
 
     def _spoiled_so_far(self):
-        return ir.Word("get", (self._spoiled._slot,), 32)
+        return ir.Word(Op.GET, (self._spoiled._slot,), 32)

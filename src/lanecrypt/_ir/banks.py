@@ -3,12 +3,13 @@
 For each thread of a warp, it works out which bits of the address follow from the thread's place in the warp alone.
 """
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
+from .operations import Op
 from .program import Node
+from .words import pick_bytes
 
 _WARP, _BANKS, _BANK_SIZE = 32, 32, 4
 
@@ -37,7 +38,7 @@ class Warp:
         size, row = max(load.bits * load.lanes // 8, _BANK_SIZE), _BANKS * _BANK_SIZE
         column, (offsets,) = (row - 1) & -size, self._lanes(load.args[1])
         places = {(thread // (row // size), offset.ones & column) for thread, offset in enumerate(offsets)}
-        return len(places) == _WARP and not load.detail % size and all(x.known & column == column for x in offsets)
+        return len(places) == _WARP and not load.immediate % size and all(x.known & column == column for x in offsets)
 
     def _lanes(self, node: Node) -> list[Lane]:
         if node.number not in self._seen:
@@ -45,56 +46,42 @@ class Warp:
         return self._seen[node.number]
 
     def _evaluate(self, node: Node) -> list[Lane]:
-        if node.op == "constant":
-            return [(_where((1 << node.bits) - 1, value),) * _WARP for value in node.detail]
-        if node.op == "thread":
+        if node.op is Op.CONSTANT:
+            return [(_where((1 << node.bits) - 1, value),) * _WARP for value in node.values]
+        if node.op is Op.THREAD:
             return [tuple(_where(_WARP - 1, thread) for thread in range(_WARP))]
-        if node.op == "shuffle":
+        if node.op is Op.SHUFFLE:
             pool = [lane for source in node.args for lane in self._lanes(source)]
-            return [pool[i] for i in node.detail]
-        if node.op not in _UNDERSTOOD:
+            return [pool[i] for i in node.values]
+        if node.op not in _RULES:
             return [(Bits(),) * _WARP] * node.lanes
         args, widths = [self._lanes(arg) for arg in node.args], (node.args[-1].bits, node.bits)
         return [_in_each_thread(node.op, *widths, *[arg[i % len(arg)] for arg in args]) for i in range(node.lanes)]
 
 
-_UNDERSTOOD = {"and", "or", "xor", "add", "mul", "shl", "shr", "eq", "cast", "select", "pick_bytes"}
-"""Of any other operation's result, no bit is taken to be known."""
+_RULES: dict[Op, Callable[..., Bits]] = {
+    Op.AND: lambda _, a, b: Bits(a.ones & b.ones, a.zeros | b.zeros),
+    Op.OR: lambda _, a, b: Bits(a.ones | b.ones, a.zeros & b.zeros),
+    Op.XOR: lambda _, a, b: _where(a.known & b.known, a.ones ^ b.ones),
+    # Carries only move up, so a result is known as far up as both terms are.
+    Op.ADD: lambda _, a, b: _where(_low_run(a.known & b.known), a.ones + b.ones),
+    Op.MUL: lambda _, a, b: _where(min(_moved_up(a, b), _moved_up(b, a)), a.ones * b.ones),
+    Op.CAST: lambda bits, a: Bits(a.ones, a.zeros | -1 << bits),
+    Op.SELECT: lambda _, a, b, c: b if a.ones else c if a.zeros else Bits(),
+    Op.EQ: lambda bits, a, b: _where(1, a.ones == b.ones) if a.known.bit_count() == bits else Bits(),
+    Op.SHL: lambda bits, a, b: Bits(a.ones << b.ones % bits, ~(~a.zeros << b.ones % bits)),
+    Op.SHR: lambda bits, a, b: Bits(a.ones >> b.ones % bits, (a.zeros | -1 << bits) >> b.ones % bits),
+    Op.PICK_BYTES: lambda _, a, b, c: Bits._make(pick_bytes(x, y, c.ones) for x, y in zip(a, b, strict=True)),
+}
+"""From the operands' width and the operands. Of any other operation's result, no bit is taken to be known."""
 
 
 @cache
-def _in_each_thread(op: str, given_bits: int, made_bits: int, *args: Lane) -> Lane:
-    results, mask = (_apply(op, given_bits, *each) for each in zip(*args, strict=True)), (1 << made_bits) - 1
+def _in_each_thread(op: Op, given_bits: int, made_bits: int, *args: Lane) -> Lane:
+    if op in (Op.EQ, Op.SHL, Op.SHR, Op.PICK_BYTES) and any(x.known.bit_count() < given_bits for x in args[-1]):
+        return (Bits(),) * _WARP  # Their rules take the last operand to be known in full.
+    results, mask = (_RULES[op](given_bits, *each) for each in zip(*args, strict=True)), (1 << made_bits) - 1
     return tuple(Bits(result.ones & mask, result.zeros & mask) for result in results)
-
-
-def _apply(op: str, bits: int, *args: Bits) -> Bits:
-    a, last, mask = args[0], args[-1], (1 << bits) - 1
-    if op == "and":
-        return Bits(a.ones & last.ones, a.zeros | last.zeros)
-    if op == "or":
-        return Bits(a.ones | last.ones, a.zeros & last.zeros)
-    if op == "xor":
-        return _where(a.known & last.known, a.ones ^ last.ones)
-    if op == "add":  # Carries only move up, so a result is known as far up as both terms are.
-        return _where(_low_run(a.known & last.known), a.ones + last.ones)
-    if op == "mul":  # The zeros that end one factor move the known part of the other up.
-        runs = [_low_run(x.known) << _low_run(y.zeros).bit_length() | _low_run(y.zeros) for x, y in (args, args[::-1])]
-        return _where(min(runs), a.ones * last.ones)
-    if op == "cast":
-        return Bits(a.ones, a.zeros | ~mask)
-    if op == "select":
-        return args[1] if a.ones else last if a.zeros else Bits()
-    if last.known != mask:
-        return Bits()
-    if op == "eq":
-        return _where(1, int(a.ones == last.ones)) if a.known == mask else Bits()
-    if op == "pick_bytes":
-        return _picked(a, args[1], last.ones)
-    count = last.ones % bits
-    if op == "shl":
-        return Bits(a.ones << count, ~(~a.zeros << count))
-    return Bits(a.ones >> count, ~((~a.zeros & mask) >> count))
 
 
 def _where(known: int, value: int) -> Bits:
@@ -106,10 +93,6 @@ def _low_run(bits: int) -> int:
     return bits & ~(bits + 1)
 
 
-def _picked(low: Bits, high: Bits, selector: int) -> Bits:
-    def pick(eight: int) -> int:
-        nibbles = [selector >> at & 15 for at in range(0, 16, 4)]
-        chosen = [(eight >> 8 * (nibble & 7) & 0xFF, nibble & 8) for nibble in nibbles]
-        return int.from_bytes([(byte >> 7) * 0xFF if sign else byte for byte, sign in chosen], "little")
-
-    return Bits(pick(high.ones << 32 | low.ones), pick(high.zeros << 32 | low.zeros))
+def _moved_up(a: Bits, b: Bits) -> int:
+    """What is known of a product: the zeros that end b move the known part of a up."""
+    return _low_run(a.known) << _low_run(b.zeros).bit_length() | _low_run(b.zeros)

@@ -1,50 +1,46 @@
 """Branches, loops, variables, and the sharing of work items among threads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
-from .program import Node, current
+from .operations import Op
+from .program import Node, Program, current
 from .words import Value, Word, alike, minimum, word
 
 T = TypeVar("T")
 
 
 @contextmanager
-def _inside(node: Node) -> Iterator[None]:
+def inside(holder: Node | Program) -> Iterator[None]:
     program = current()
     outer = program.scope
-    program.scope = node.body = []
+    program.scope = holder.body = []
     yield
-    program.leave(node.body, outer)
+    if program.scope is not holder.body:  # A loop inside it never came to its end.
+        raise TypeError(f"a traced loop in {program.name} was left by break or return; put the rest of it under when")
+    program.scope = outer
 
 
 @contextmanager
 def when(condition: Value) -> Iterator[None]:
     """Run the block only if the condition holds. Results leave it through a Variable or memory."""
-    with _inside(node := Node("when", (word(condition, 1),))):
+    with inside(node := Node(Op.WHEN, (word(condition, 1),))):
         yield
     if not node.body:
         raise TypeError("this when block does nothing; continue and return act while tracing, whatever the condition")
 
 
-@contextmanager
-def otherwise() -> Iterator[None]:
+def otherwise() -> AbstractContextManager[None]:
     """The other arm of the `when` block that has just ended."""
-    assert current().scope[-1].op == "when"
-    with _inside(Node("otherwise")):
-        yield
+    return inside(Node(Op.OTHERWISE))
 
 
 def loop(start: Value, stop: Value, step: Value = 1) -> Iterator[Word]:
     """Like range, but the body is traced once and repeated by the kernel. Int bounds give 32 bits."""
-    if not any(isinstance(bound, Word) for bound in (start, stop, step)):
-        start = word(start)
     bounds = alike(start, stop, step)
-    index = Word("loop", bounds, bounds[0].bits)
-    with _inside(index):
+    index = Word(Op.LOOP, bounds, bounds[0].bits)
+    with inside(index):
         yield index
 
 
@@ -52,21 +48,20 @@ class Variable:
     """A word that branches and loops can replace."""
 
     def __init__(self, initial: Word) -> None:
-        self._slot = Node("variable", (), initial.bits, initial.lanes)
+        self._slot = Node(Op.VARIABLE, (), initial.bits, initial.lanes)
         self.value = initial
 
     @property
     def value(self) -> Word:
         if self._set_in is current().scope:
             return self._latest
-        return Word("get", (self._slot,), self._slot.bits, self._slot.lanes)
+        return Word(Op.GET, (self._slot,), self._slot.bits, self._slot.lanes)
 
     @value.setter
     def value(self, new: Value) -> None:
         new = word(new, self._slot.bits)
-        assert new.bits == self._slot.bits
         self._latest, self._set_in = new.repeat(self._slot.lanes // new.lanes), current().scope
-        Node("set", (self._slot, self._latest))
+        Node(Op.SET, (self._slot, self._latest))
 
 
 class Variables:
@@ -95,13 +90,13 @@ def group_of(threads: int, *, team: int = 1) -> int:
 
 def thread() -> Word:
     """This thread's number in its group, in 32 bits."""
-    return Word("thread", (), 32) if current().target.gpu else word(0)
+    return Word(Op.THREAD, (), 32) if current().target.gpu else word(0)
 
 
 def barrier() -> None:
     """Wait for the whole group, and see what it wrote."""
     if current().target.gpu:
-        Node("barrier")
+        Node(Op.BARRIER)
 
 
 def together(count: Value) -> Iterator[Word]:
@@ -119,7 +114,7 @@ def teams() -> tuple[Value, int]:
 def share() -> tuple[Word, Word]:
     """The first of this group's items and their end. Each group has one contiguous share of a launch."""
     start, stop, each = (node for node in current().declarations[:3] if isinstance(node, Word))
-    first = start + Word("group", (), 64) * each
+    first = start + Word(Op.GROUP, (), 64) * each
     return first, minimum(first + each, stop)
 
 

@@ -1,8 +1,7 @@
 """The printer for LLVM IR. It places the phi nodes itself, so the text needs no optimisation pass."""
 
-from __future__ import annotations
-
-from .program import Node, Program, walk
+from .operations import Op
+from .program import CONSTANT, SHUFFLE, VIEW, Node, Program, walk
 
 # An intrinsic that the CPU lacks aborts the process, and a misspelled one crashes when called.
 _INTRINSICS = {
@@ -20,17 +19,23 @@ _INTRINSICS = {
     "aarch64.neon.pmull64": {"neon", "aes"},
 }
 _BINARY = {
-    "add": "add", "sum": "add", "sub": "sub", "mul": "mul", "div": "udiv", "rem": "urem", "and": "and",
-    "or": "or", "xor": "xor", "eq": "icmp eq", "ne": "icmp ne", "lt": "icmp ult", "le": "icmp ule",
+    Op.ADD: "add", Op.SUM: "add", Op.SUB: "sub", Op.MUL: "mul", Op.DIV: "udiv", Op.REM: "urem", Op.AND: "and",
+    Op.OR: "or", Op.XOR: "xor", Op.EQ: "icmp eq", Op.NE: "icmp ne", Op.LT: "icmp ult", Op.LE: "icmp ule",
 }  # fmt: skip
-_SHIFTS = {"shl": "shl", "shr": "lshr"}
+_SHIFTS = {Op.SHL: "shl", Op.SHR: "lshr"}
 
 
 def print_llvm(program: Program, windows: bool = False) -> str:
     """The source of `void kernel(uint64_t *parameters, uint64_t group)`."""
+    printer = _Printer(program)
+    for node in program.declarations:
+        printer.names[node.number] = printer.declare(node)
+    printer.block(program.body)
     # A large frame must not leap over the stack's guard page. For Windows, LLVM sees to that unasked, and would take
     # this attribute's value for the name of a function to call.
-    return _Printer(program).source("nounwind" if windows else 'nounwind "probe-stack"="inline-asm"')
+    attributes = "nounwind" if windows else 'nounwind "probe-stack"="inline-asm"'
+    head = f"define void @kernel(ptr %parameters, i64 %group) {attributes} {{"
+    return "\n".join([*printer.header, head, *printer.lines, "ret void", "}", ""])
 
 
 def _type(bits: int, lanes: int) -> str:
@@ -51,13 +56,6 @@ class _Printer:
         self.held: dict[int, str] = {}  # Each variable's value at this point.
         self.count = 0
 
-    def source(self, attributes: str) -> str:
-        for node in self.program.declarations:
-            self.names[node.number] = self.declare(node)
-        self.block(self.program.body)
-        head = f"define void @kernel(ptr %parameters, i64 %group) {attributes} {{"
-        return "\n".join([*self.header, head, *self.lines, "ret void", "}", ""])
-
     def emit(self, instruction: str) -> str:
         self.count += 1
         self.lines.append(f"%t{self.count} = {instruction}")
@@ -68,7 +66,7 @@ class _Printer:
         return f"call {result} @llvm.{name}({', '.join(' '.join(arg) for arg in args)})"
 
     def name(self, node: Node) -> str:
-        return _literal(node.bits, node.detail) if node.op == "constant" else self.names[node.number]
+        return _literal(node.bits, node.values) if node.op is CONSTANT else self.names[node.number]
 
     def pair(self, node: Node) -> tuple[str, str]:
         return _type(node.bits, node.lanes), self.name(node)
@@ -78,56 +76,53 @@ class _Printer:
 
     def declare(self, node: Node) -> str:
         """Every kind of memory is named by its address, as an i64."""
-        if node.op in ("variable", "anywhere"):
+        if node.op in (Op.VARIABLE, Op.ANYWHERE):
             return "0"
-        what = node.detail[0]
-        if node.op == "table":
-            values = ", ".join(f"i32 {value}" for value in what)
-            self.header[f"@table{node.number} = private constant [{len(what)} x i32] [{values}]"] = None
+        if node.op is Op.TABLE:
+            values = ", ".join(f"i32 {value}" for value in node.values)
+            self.header[f"@table{node.number} = private constant [{len(node.values)} x i32] [{values}]"] = None
             return self.emit(f"ptrtoint ptr @table{node.number} to i64")
-        if node.op in ("shared", "private"):
-            space = self.emit(f"alloca [{what[1] if node.op == 'shared' else what} x i8], align 64")
-            return self.emit(f"ptrtoint ptr {space} to i64")
-        return self.emit(f"load i64, ptr {self.emit(f'getelementptr i64, ptr %parameters, i64 {what}')}")
+        if node.op in (Op.SHARED, Op.PRIVATE):
+            return self.emit(f"ptrtoint ptr {self.emit(f'alloca [{node.lanes} x i8], align 64')} to i64")
+        return self.emit(f"load i64, ptr {self.emit(f'getelementptr i64, ptr %parameters, i64 {node.immediate}')}")
 
     def block(self, body: list[Node]) -> None:
         for node, following in zip(body, [*body[1:], None], strict=False):
-            if node.op == "when":
-                self.branch(node, following if following is not None and following.op == "otherwise" else None)
-            elif node.op == "loop":
+            if node.bits and node.body is None:
+                self.names[node.number] = self.value(node)
+            elif node.op is Op.WHEN:
+                self.branch(node, following if following is not None and following.op is Op.OTHERWISE else None)
+            elif node.op is Op.LOOP:
                 self.loop(node)
-            elif node.op == "set":
+            elif node.op is Op.SET:
                 self.held[node.args[0].number] = self.name(node.args[1])
-            elif node.op == "store":
+            elif node.op is Op.STORE:
                 self.lines.append(f"store {self.typed(node.args[2])}, ptr {self.pointer(node)}, align 1")
-            elif node.op == "store_xor":
+            elif node.op is Op.STORE_XOR:
                 self.emit(f"atomicrmw xor ptr {self.pointer(node)}, {self.typed(node.args[2])} monotonic")
-            elif node.op == "prefetch":
+            elif node.op is Op.PREFETCH:
                 hints = ("i32", "0"), ("i32", "3"), ("i32", "1")
                 self.lines.append(self.call("void", "prefetch.p0", ("ptr", self.pointer(node)), *hints))
-            elif node.op != "otherwise":
-                self.names[node.number] = self.value(node)
 
-    def enter(self, label: str) -> None:
-        self.lines.append(f"{label}:")
+    def enter(self, label: str, after: str) -> None:
+        self.lines += [after, f"{label}:"]
         self.label = label
 
     def changed(self, body: list[Node]) -> list[Node]:
         """The variables from outside a body that it assigns."""
-        slots = {node.args[0].number: node.args[0] for node in walk(body) if node.op == "set"}
+        slots = {node.args[0].number: node.args[0] for node in walk(body) if not node.bits and node.op is Op.SET}
         return [slot for number, slot in slots.items() if number in self.held]
 
     def branch(self, node: Node, other: Node | None) -> None:
         arms = {f"then{node.number}": node.body or [], f"else{node.number}": (other and other.body) or []}
         slots, before, exits = self.changed([n for arm in arms.values() for n in arm]), self.held, []
-        self.lines.append(f"br {self.typed(node.args[0])}, {', '.join(f'label %{arm}' for arm in arms)}")
+        jump = f"br {self.typed(node.args[0])}, {', '.join(f'label %{arm}' for arm in arms)}"
         for label, arm in arms.items():
-            self.held = dict(before)
-            self.enter(label)
+            self.enter(label, after=jump)
+            self.held, jump = dict(before), f"br label %after{node.number}"
             self.block(arm)
-            self.lines.append(f"br label %after{node.number}")
             exits.append((self.held, self.label))
-        self.enter(f"after{node.number}")
+        self.enter(f"after{node.number}", after=jump)
         self.held = before
         for slot in slots:
             sources = ", ".join(f"[{held[slot.number]}, %{label}]" for held, label in exits)
@@ -139,26 +134,23 @@ class _Printer:
         slots = self.changed(node.body or [])
         carried = {slot.number: f"%carried{n}_{slot.number}" for slot in slots}
         self.names[n], self.held = f"%index{n}", before | carried
-        self.lines.append(f"br label %head{n}")
-        self.enter(f"head{n}")
+        self.enter(f"head{n}", after=f"br label %head{n}")
         phis_at = len(self.lines)
         more = self.emit(f"icmp ult {kind} %index{n}, {stop}")
-        self.lines.append(f"br i1 {more}, label %body{n}, label %after{n}")
-        self.enter(f"body{n}")
+        self.enter(f"body{n}", after=f"br i1 {more}, label %body{n}, label %after{n}")
         self.block(node.body or [])
         phis = [(f"%index{n}", kind, start, self.emit(f"add {kind} %index{n}, {step}"))]
         phis += [(carried[s.number], _type(s.bits, s.lanes), before[s.number], self.held[s.number]) for s in slots]
         self.lines[phis_at:phis_at] = [
             f"{name} = phi {of} [{first}, %{entry}], [{later}, %{self.label}]" for name, of, first, later in phis
         ]
-        self.lines.append(f"br label %head{n}")
-        self.enter(f"after{n}")
+        self.enter(f"after{n}", after=f"br label %head{n}")
         self.held = before | carried
 
     def address(self, node: Node) -> str:
         base, offset = node.args[:2]
         wide = self.name(offset) if offset.bits == 64 else self.emit(f"zext {self.typed(offset)} to i64")
-        return self.emit(f"add i64 {self.emit(f'add i64 {self.name(base)}, {wide}')}, {node.detail}")
+        return self.emit(f"add i64 {self.emit(f'add i64 {self.name(base)}, {wide}')}, {node.immediate}")
 
     def pointer(self, node: Node) -> str:
         return self.emit(f"inttoptr i64 {self.address(node)} to ptr")
@@ -168,50 +160,49 @@ class _Printer:
         suffix = f"i{bits}" if node.lanes == 1 else f"v{node.lanes}i{bits}"
         if op in _BINARY:
             return self.emit(f"{_BINARY[op]} {self.typed(args[0])}, {self.name(args[1])}")
+        if op is SHUFFLE:
+            return self.shuffle(node)
+        if op is VIEW or op is Op.CAST:
+            verb = "bitcast" if op is VIEW else "zext" if bits > args[0].bits else "trunc"
+            return self.emit(f"{verb} {self.typed(args[0])} to {kind}")
         if op in _SHIFTS:
             count = self.emit(f"and {self.typed(args[1])}, {_literal(bits, (bits - 1,) * node.lanes)}")
             return self.emit(f"{_SHIFTS[op]} {self.typed(args[0])}, {count}")
-        if op == "rotl":
-            x, count = self.pair(args[0]), _literal(bits, (node.detail,) * node.lanes)
+        if op is Op.ROTL:
+            x, count = self.pair(args[0]), _literal(bits, (node.immediate,) * node.lanes)
             rotated = self.emit(self.call(kind, f"fshl.{suffix}", x, x, (kind, count)))
-            if node.detail % 8 or bits * node.lanes != 256 or "avx2" not in self.program.target.features:
+            if node.immediate % 8 or bits * node.lanes != 256 or "avx2" not in self.program.target.features:
                 return rotated
             # This is a byte shuffle on AVX2, and left to itself LLVM copies it to both sides of the next XOR.
             return self.emit(f'call {kind} asm "", "=x,0"({kind} {rotated})')
-        if op == "byteswap" and bits > 8:
+        if op is Op.BYTESWAP and bits > 8:
             return self.emit(self.call(kind, f"bswap.{suffix}", self.pair(args[0])))
-        if op == "select":
+        if op is Op.SELECT:
             return self.emit(f"select {', '.join(map(self.typed, args))}")
-        if op in ("cast", "view"):
-            verb = "bitcast" if op == "view" else "zext" if bits > args[0].bits else "trunc"
-            return self.emit(f"{verb} {self.typed(args[0])} to {kind}")
-        if op == "load":
+        if op is Op.LOAD:
             return self.emit(f"load {kind}, ptr {self.pointer(node)}, align 1")
-        if op == "fetch_add":  # A group is one thread, so nothing can come between.
+        if op is Op.FETCH_ADD:  # A group is one thread, so nothing can come between.
             at = self.pointer(node)
             old = self.emit(f"load i32, ptr {at}")
             self.lines.append(f"store i32 {self.emit(f'add {self.typed(args[2])}, {old}')}, ptr {at}")
             return old
-        if op == "gate":
-            table = "i32", str(node.detail)
+        if op is Op.GATE:
+            table = "i32", str(node.immediate)
             return self.emit(self.call(kind, "x86.avx512.pternlog.d.512", *map(self.pair, args), table))
-        if op == "get":
-            return self.held[args[0].number]
-        if op == "group":
+        if op is Op.GROUP:
             return "%group"
-        if op in ("shuffle", "intrinsic", "address"):
-            return {"shuffle": self.shuffle, "intrinsic": self.intrinsic, "address": self.address}[op](node)
-        assert op in ("reveal", "byteswap"), f"LLVM has no {op}"
-        return self.name(args[0])
+        if op in (Op.GET, Op.REVEAL, Op.BYTESWAP):
+            return self.held[args[0].number] if op is Op.GET else self.name(args[0])
+        return {Op.INTRINSIC: self.intrinsic, Op.ADDRESS: self.address}[op](node)
 
     def intrinsic(self, node: Node) -> str:
-        if not _INTRINSICS[node.detail] <= self.program.target.features:
-            raise ValueError(f"this CPU has no {node.detail}")
+        if not _INTRINSICS[node.name] <= self.program.target.features:
+            raise ValueError(f"this CPU has no {node.name}")
         args, kind = [self.pair(arg) for arg in node.args], _type(node.bits, node.lanes)
-        if node.detail != "aarch64.neon.pmull64":
-            return self.emit(self.call(kind, node.detail, *args))
+        if node.name != "aarch64.neon.pmull64":
+            return self.emit(self.call(kind, node.name, *args))
         low_lanes = [("i64", self.emit(f"extractelement {' '.join(arg)}, i32 0")) for arg in args]
-        return self.emit(f"bitcast <16 x i8> {self.emit(self.call('<16 x i8>', node.detail, *low_lanes))} to {kind}")
+        return self.emit(f"bitcast <16 x i8> {self.emit(self.call('<16 x i8>', node.name, *low_lanes))} to {kind}")
 
     def shuffle(self, node: Node) -> str:
         """LLVM shuffles two vectors of one length, so sources are paired up until two are left."""
@@ -219,10 +210,8 @@ class _Printer:
 
         def pick(a: tuple[str, int], b: tuple[str, int], indices: list[int]) -> tuple[str, int]:
             mask = ", ".join(f"i32 {i}" if i >= 0 else "i32 poison" for i in indices)
-            kind = f"<{a[1]} x i{bits}>"
-            return self.emit(f"shufflevector {kind} {a[0]}, {kind} {b[0]}, <{len(indices)} x i32> <{mask}>"), len(
-                indices
-            )
+            sources = ", ".join(f"<{lanes} x i{bits}> {name}" for name, lanes in (a, b))
+            return self.emit(f"shufflevector {sources}, <{len(indices)} x i32> <{mask}>"), len(indices)
 
         def merge(parts: list[tuple[str, int]], indices: list[int] | None = None) -> tuple[str, int]:
             if len(parts) == 1:
@@ -243,5 +232,5 @@ class _Printer:
                 (self.emit(f"bitcast {self.typed(x)} to <1 x i{bits}>") if x.lanes == 1 else self.name(x), x.lanes)
                 for x in node.args
             ]
-        result, _ = merge(parts, list(node.detail))
+        result, _ = merge(parts, list(node.values))
         return result if node.lanes > 1 else self.emit(f"extractelement <1 x i{bits}> {result}, i32 0")

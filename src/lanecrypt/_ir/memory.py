@@ -3,24 +3,20 @@
 On a GPU an access must be aligned to its size, up to 16 bytes. On a CPU any address will do.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import dataclass
+from typing import Self
 
-from .program import Node, ParameterKind, current
+from .operations import Op
+from .program import Node, ParameterKind, Secrecy, current
 from .words import Value, Word, constant, wide, word
-
-Secrecy = Literal["secret", "public", "banked"]
-"""What a memory holds. A banked table has a bank for each thread of a warp, so secrets may index it."""
 
 
 def parameter(kind: ParameterKind, secrecy: Secrecy = "public") -> Word:
     """Declare the kernel's next parameter."""
     program = current()
     program.parameters.append(kind)
-    return Word(kind, (), 64, 1, (len(program.parameters) - 1, secrecy))
+    return Word(Op(kind), bits=64, immediate=len(program.parameters) - 1, holds=secrecy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,53 +33,51 @@ class Pointer:
 
     @classmethod
     def declare(cls) -> Self:
-        base, size = parameter("pointer", "public" if issubclass(cls, Public) else "secret"), parameter("scalar")
+        kind: ParameterKind = "keys" if issubclass(cls, Keys) else "pointer"
+        base, size = parameter(kind, "public" if issubclass(cls, Public) else "secret"), parameter("scalar")
         return cls(base, size, size)
 
     def slice(self, start: Value, size: Value) -> Self:
         """The `size` bytes from `start`."""
-        return replace(self._moved(start), size=wide(size), reach=self.reach - wide(start))
+        place = self._moved(start)
+        return type(self)(self.base, wide(size), self.reach - wide(start), *place)
 
-    def _moved(self, by: Value) -> Self:
+    def _moved(self, by: Value) -> tuple[Word | None, int]:
         if isinstance(by, int):
-            return replace(self, displacement=self.displacement + by)
-        return replace(self, offset=by if self.offset is None else self.offset.to(64) + by.to(64))
+            return self.offset, self.displacement + by
+        return by if self.offset is None else self.offset.to(64) + by.to(64), self.displacement
 
-    def _place(self, at: Value) -> tuple[tuple[Node, Node], int]:
-        moved = self._moved(at)
-        return (self.base, constant(0) if moved.offset is None else moved.offset), moved.displacement
+    # 64-bit lanes travel as pairs of 32, so that C's aliasing rules never see two types at one address.
+    def _access(self, op: Op, at: Value, *written: Value, bits: int = 0, lanes: int = 1) -> Word:
+        offset, displacement = self._moved(at)
+        place = self.base, constant(0) if offset is None else offset
+        words = [each.view(32) if each.bits == 64 else each for each in map(word, written)]
+        return Word(op, (*place, *words), bits, lanes, displacement)
 
     def address(self, at: Value = 0) -> Word:
         """The address as a number."""
-        place, displacement = self._place(at)
-        return Word("address", place, 64, 1, displacement)
+        return self._access(Op.ADDRESS, at, bits=64)
 
-    # 64-bit lanes travel as pairs of 32, so that C's aliasing rules never see two types at one address.
     def load(self, at: Value, bits: int = 32, lanes: int = 1) -> Word:
         if bits == 64:
             return self.load(at, 32, 2 * lanes).view(64)
-        place, displacement = self._place(at)
-        return Word("load", place, bits, lanes, displacement)
+        return self._access(Op.LOAD, at, bits=bits, lanes=lanes)
 
     def store(self, at: Value, value: Word) -> None:
-        place, displacement = self._place(at)
-        Node("store", (*place, value.view(32) if value.bits == 64 else value), detail=displacement)
+        self._access(Op.STORE, at, value)
 
     def fetch_add(self, at: Value, amount: Value) -> Word:
         """Add to a 32-bit word of shared memory atomically, and return what it held."""
-        place, displacement = self._place(at)
-        return Word("fetch_add", (*place, word(amount)), 32, 1, displacement)
+        return self._access(Op.FETCH_ADD, at, amount, bits=32)
 
     def xor(self, at: Value, value: Word) -> None:
         """XOR a 32-bit word into memory atomically."""
-        place, displacement = self._place(at)
-        Node("store_xor", (*place, value), detail=displacement)
+        self._access(Op.STORE_XOR, at, value)
 
     def prefetch(self, at: Value) -> None:
         """Tell a CPU that an address will be read soon. It may lie anywhere."""
         if not current().target.gpu:
-            place, displacement = self._place(at)
-            Node("prefetch", place, detail=displacement)
+            self._access(Op.PREFETCH, at)
 
 
 class Public(Pointer):
@@ -93,15 +87,10 @@ class Public(Pointer):
 class Keys(Pointer):
     """Secret 32-bit words that come by value. A GPU reads them as operands, at no cost."""
 
-    @classmethod
-    def declare(cls) -> Self:
-        base, size = parameter("keys", "secret"), parameter("scalar")
-        return cls(base, size, size)
-
     def load(self, at: Value, bits: int = 32, lanes: int = 1) -> Word:
         """A GPU is given the bytes up to the last that a constant offset reads, or up to the end of a slice."""
         end = self.size if isinstance(self.size, int) else at + bits * lanes // 8 if isinstance(at, int) else 0
-        sizes, index = current().keys_sizes, self.base.detail[0]
+        sizes, index = current().keys_sizes, self.base.immediate
         sizes[index] = max(sizes.get(index, 0), self.displacement + end)
         return super().load(at, bits, lanes)
 
@@ -109,7 +98,7 @@ class Keys(Pointer):
 def shared(size: int, secrecy: Secrecy = "secret") -> Pointer:
     """Memory that the threads of a group have in common."""
     program = current()
-    base = Node("shared", detail=((program.shared_size, size), secrecy))
+    base = Node(Op.SHARED, lanes=size, immediate=program.shared_size, holds=secrecy)
     program.shared_size += -(-size // 128) * 128
     program.resident |= secrecy == "banked"
     return Pointer(base, size, size)
@@ -117,14 +106,14 @@ def shared(size: int, secrecy: Secrecy = "secret") -> Pointer:
 
 def private(size: int) -> Pointer:
     """Memory of one thread's own."""
-    return Pointer(Node("private", detail=(size, "secret")), size, size)
+    return Pointer(Node(Op.PRIVATE, lanes=size), size, size)
 
 
 def table(values: Sequence[int]) -> Pointer:
     """Constant 32-bit words."""
-    return Pointer(Node("table", detail=(tuple(values), "public")), 4 * len(values), 4 * len(values))
+    return Pointer(Node(Op.TABLE, values=tuple(values), holds="public"), 4 * len(values), 4 * len(values))
 
 
 def memory_at(address: Word, size: int) -> Pointer:
     """The bytes at a computed address. Only a CPU has one address space to allow this."""
-    return Pointer(Node("anywhere", detail=(None, "secret")), size, size, address)
+    return Pointer(Node(Op.ANYWHERE), size, size, address)

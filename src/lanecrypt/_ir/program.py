@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
+
+from .operations import Op, result_type
 
 ParameterKind = Literal["scalar", "pointer", "keys"]
+Secrecy = Literal["secret", "public", "banked"]
+"""What a memory holds. A banked table has a bank for each thread of a warp, so secrets may index it."""
 
 
 @dataclass(frozen=True)
@@ -29,24 +33,41 @@ class Target:
 
 
 class Node:
-    """One operation. Its value has `lanes` unsigned integers of `bits` bits, or no value if `bits` is 0."""
+    """One operation, whose row in Op says what the fields mean. A word has `lanes` unsigned integers of `bits` bits."""
 
-    __slots__ = ("args", "bits", "body", "detail", "lanes", "number", "op")
+    __slots__ = ("args", "bits", "body", "holds", "immediate", "lanes", "name", "number", "op", "type", "values")
 
-    def __init__(self, op: str, args: tuple[Node, ...] = (), bits: int = 0, lanes: int = 1, detail: Any = None) -> None:
-        self.op, self.args, self.bits, self.lanes, self.detail = op, args, bits, lanes, detail
+    def __init__(
+        self, op: Op, args: tuple[Node, ...] = (), bits: int = 0, lanes: int = 1,
+        immediate: int = 0, values: tuple[int, ...] = (), name: str = "", holds: Secrecy = "secret",
+    ) -> None:  # fmt: skip
+        self.op, self.args, self.bits, self.lanes = op, args, bits, lanes
+        self.immediate, self.values, self.name, self.holds = immediate, values, name, holds
         self.body: list[Node] | None = None
+        self.type: str = result_type(op, bits, lanes, *[arg.type for arg in args])
+        if op in _NEEDS and not _NEEDS[op][1](self):
+            raise TypeError(f"{op} needs {_NEEDS[op][0]}")
         program = current()
         self.number = program.size
         program.size += 1
         if op in DECLARATIONS:
             program.declarations.append(self)
-        elif op != "constant":
+        elif op is not CONSTANT:
             program.scope.append(self)
 
 
-DECLARATIONS = frozenset({"scalar", "pointer", "keys", "shared", "private", "table", "anywhere", "variable"})
+CONSTANT, SHUFFLE, VIEW = Op.CONSTANT, Op.SHUFFLE, Op.VIEW  # Python 3.11 is slow to look up members; these are hot.
+DECLARATIONS = {Op.SCALAR, Op.POINTER, Op.KEYS, Op.SHARED, Op.PRIVATE, Op.TABLE, Op.ANYWHERE, Op.VARIABLE}
 """Nodes that belong to the whole kernel, wherever they were recorded."""
+_NEEDS: dict[Op, tuple[str, Callable[[Node], bool]]] = {
+    Op.ROTL: ("a count above 0 and below the width", lambda x: 0 < x.immediate < x.bits),
+    Op.GATE: ("a table of 8 bits", lambda x: 0 <= x.immediate < 256),
+    Op.SELECT: ("one condition, or one for each lane", lambda x: x.args[0].lanes in (1, x.lanes)),
+    Op.VIEW: ("the same size before and after", lambda x: x.bits * x.lanes == x.args[0].bits * x.args[0].lanes),
+    Op.SHUFFLE: ("indices in range", lambda x: 0 <= min(x.values) <= max(x.values) < sum(a.lanes for a in x.args)),
+    Op.OTHERWISE: ("a when just before it", lambda _: [last.op for last in current().scope[-1:]] == [Op.WHEN]),
+}
+"""What a signature cannot say."""
 
 
 @dataclass
@@ -58,6 +79,8 @@ class Program:
     parameters: list[ParameterKind] = field(default_factory=list)
     declarations: list[Node] = field(default_factory=list)
     body: list[Node] = field(default_factory=list)
+    scope: list[Node] = field(default_factory=list)
+    """The body that is being recorded."""
     size: int = 0
     threads: int = 1
     """Threads in a group."""
@@ -73,15 +96,6 @@ class Program:
     narrow: bool = False
     """Whether x86 code must keep to the SSE encoding."""
 
-    def __post_init__(self) -> None:
-        self.scope = self.body
-
-    def leave(self, body: list[Node], outer: list[Node]) -> None:
-        """End a body. If another is being recorded, a loop inside it never came to its end."""
-        if self.scope is not body:
-            raise TypeError(f"a traced loop in {self.name} was left by break or return; put the rest of it under when")
-        self.scope = outer
-
 
 def walk(body: list[Node]) -> Iterator[Node]:
     """Every node of a body, nested ones included, in order."""
@@ -92,4 +106,4 @@ def walk(body: list[Node]) -> Iterator[Node]:
 
 
 TRACING: ContextVar[Program] = ContextVar("tracing")
-current = TRACING.get
+current: Callable[[], Program] = TRACING.get

@@ -1,11 +1,8 @@
 """The check that no branch and no address depends on a secret."""
 
-from __future__ import annotations
-
 from .banks import Warp
+from .operations import Op
 from .program import Node, Program, walk
-
-_ACCESSES = ("load", "store", "store_xor", "fetch_add", "prefetch")
 
 
 def leaks(program: Program) -> list[str]:
@@ -20,11 +17,11 @@ def leaks(program: Program) -> list[str]:
     found = []
     for node in nodes:
         tainted = [arg.number in secret for arg in node.args]
-        if (node.op in ("when", "loop", "div", "rem") and any(tainted)) or (node.op == "select" and tainted[0]):
+        if (node.op in (Op.WHEN, Op.LOOP, Op.DIV, Op.REM) and any(tainted)) or (node.op is Op.SELECT and tainted[0]):
             found.append(f"{program.name}: a secret decides {node.op} {node.number}")
-        if node.op in _ACCESSES:
-            holds = node.args[0].detail[1]
-            if tainted[1] and not (holds == "banked" and node.op == "load" and program.target.gpu):
+        if node.args and node.args[0].type == "memory" and node.op is not Op.ADDRESS:
+            holds = node.args[0].holds
+            if tainted[1] and not (holds == "banked" and node.op is Op.LOAD and program.target.gpu):
                 found.append(f"{program.name}: a secret decides the address of {node.op} {node.number}")
             elif tainted[1] and not warp.keeps_apart(node):
                 found.append(f"{program.name}: a secret decides which threads meet in a bank at load {node.number}")
@@ -40,7 +37,7 @@ def secrets(nodes: list[Node]) -> set[int]:
     while known < len(secret):
         known = len(secret)
         for node in nodes:
-            loaded = node.op in ("load", "fetch_add") and node.args[0].detail[1] != "public"
-            if node.op != "reveal" and (loaded or any(arg.number in secret for arg in node.args)):
-                secret.add(node.args[0].number if node.op == "set" else node.number)
+            loaded = node.op in (Op.LOAD, Op.FETCH_ADD) and node.args[0].holds != "public"
+            if node.op is not Op.REVEAL and (loaded or any(arg.number in secret for arg in node.args)):
+                secret.add(node.args[0].number if node.op is Op.SET else node.number)
     return secret

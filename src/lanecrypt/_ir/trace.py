@@ -1,12 +1,11 @@
 """Turning a Python function into a program. Its signature alone says what a launch must give it."""
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, get_type_hints
 
+from .control import inside
 from .memory import Pointer, parameter
 from .program import TRACING, Program, Target
 from .words import Value, Word
@@ -52,8 +51,8 @@ def trace(kernel: KernelFunction, target: Target, *variant: Hashable) -> Program
     try:
         for _ in "first item", "end of the items", "items for a group":  # See `share`.
             parameter("scalar")
-        kernel(target, *variant, *map(_declare, signature(kernel)[1].values()))
-        program.leave(program.body, program.body)
+        with inside(program):
+            kernel(target, *variant, *map(_declare, signature(kernel)[1].values()))
     finally:
         TRACING.reset(token)
     return program

@@ -10,17 +10,20 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import NoReturn, TypeAlias, overload
+from typing import NoReturn, TypeAlias, TypeVar, overload
 
-from .program import Node, current
+from .operations import Op
+from .program import CONSTANT, SHUFFLE, VIEW, Node, current
 
 
-def _operator(op: str, *, swap: bool = False, test: bool = False) -> Callable[[Word, Value], Word]:
+def _operator(op: Op, *, swap: bool = False, test: bool = False) -> Callable[[Word, Value], Word]:
+    ignores_zero = not swap and op in (Op.ADD, Op.OR, Op.XOR, Op.SHL, Op.SHR)
+
     def record(self: Word, other: Value) -> Word:
-        if not swap and isinstance(other, int) and other == 0 and op in ("add", "or", "xor", "shl", "shr"):
+        if ignores_zero and isinstance(other, int) and other == 0:
             return self
-        a, b = alike(other, self) if swap else alike(self, other)
-        return Word(op, (a, b), 1 if test else a.bits, a.lanes)
+        pair = (self, other) if isinstance(other, Word) and other.lanes == self.lanes else alike(self, other)
+        return Word(op, pair[::-1] if swap else pair, 1 if test else self.bits, pair[0].lanes)
 
     return record
 
@@ -29,20 +32,21 @@ class Word(Node):
     """A value that a kernel will compute."""
 
     __slots__ = ()
+    args: tuple[Word, ...]  # But for a memory or a slot, which only the printers and the checks look at.
 
-    __add__ = __radd__ = _operator("add")
-    __mul__ = __rmul__ = _operator("mul")
-    __and__ = __rand__ = _operator("and")
-    __or__ = __ror__ = _operator("or")
-    __xor__ = __rxor__ = _operator("xor")
-    __sub__, __rsub__ = _operator("sub"), _operator("sub", swap=True)
-    __lshift__, __rlshift__ = _operator("shl"), _operator("shl", swap=True)
-    __rshift__, __rrshift__ = _operator("shr"), _operator("shr", swap=True)
-    __floordiv__, __mod__ = _operator("div"), _operator("rem")
-    __lt__, __gt__ = _operator("lt", test=True), _operator("lt", test=True, swap=True)
-    __le__, __ge__ = _operator("le", test=True), _operator("le", test=True, swap=True)
-    __eq__ = _operator("eq", test=True)  # type: ignore[assignment]
-    __ne__ = _operator("ne", test=True)  # type: ignore[assignment]
+    __add__ = __radd__ = _operator(Op.ADD)
+    __mul__ = __rmul__ = _operator(Op.MUL)
+    __and__ = __rand__ = _operator(Op.AND)
+    __or__ = __ror__ = _operator(Op.OR)
+    __xor__ = __rxor__ = _operator(Op.XOR)
+    __sub__, __rsub__ = _operator(Op.SUB), _operator(Op.SUB, swap=True)
+    __lshift__, __rlshift__ = _operator(Op.SHL), _operator(Op.SHL, swap=True)
+    __rshift__, __rrshift__ = _operator(Op.SHR), _operator(Op.SHR, swap=True)
+    __floordiv__, __mod__ = _operator(Op.DIV), _operator(Op.REM)
+    __lt__, __gt__ = _operator(Op.LT, test=True), _operator(Op.LT, test=True, swap=True)
+    __le__, __ge__ = _operator(Op.LE, test=True), _operator(Op.LE, test=True, swap=True)
+    __eq__ = _operator(Op.EQ, test=True)  # type: ignore[assignment]
+    __ne__ = _operator(Op.NE, test=True)  # type: ignore[assignment]
 
     def __invert__(self) -> Word:
         return self ^ -1
@@ -62,15 +66,18 @@ class Word(Node):
         """Bytes in all lanes together."""
         return self.bits * self.lanes // 8
 
+    def folded(self) -> Value:
+        """Its value as an int if it is a constant of one lane, or else the word itself."""
+        return self.values[0] if self.op is CONSTANT and self.lanes == 1 else self
+
     def to(self, bits: int) -> Word:
         """Each lane cut, or extended with zeros, to `bits` bits."""
-        return self if bits == self.bits else Word("cast", (self,), bits, self.lanes)
+        return self if bits == self.bits else Word(Op.CAST, (self,), bits, self.lanes)
 
     def view(self, bits: int) -> Word:
         """The same little-endian bytes as lanes of another width."""
-        source = self.args[0] if self.op == "view" else self
-        assert isinstance(source, Word)
-        return source if bits == source.bits else Word("view", (source,), bits, self.size * 8 // bits)
+        source = self.args[0] if self.op is VIEW else self
+        return source if bits == source.bits else Word(VIEW, (source,), bits, self.bits * self.lanes // bits)
 
     def split(self, lanes: int = 1) -> list[Word]:
         """Consecutive runs of `lanes` lanes."""
@@ -86,12 +93,13 @@ class Word(Node):
 
 
 Value: TypeAlias = Word | int
+V = TypeVar("V", Word, Value)
 
 
 def constant(values: int | Sequence[int], bits: int = 32) -> Word:
     """A known word, with one lane for each value."""
-    lanes = [values] if isinstance(values, int) else values
-    return Word("constant", (), bits, len(lanes), tuple(value % (1 << bits) for value in lanes))
+    lanes = (values % (1 << bits),) if isinstance(values, int) else tuple([value % (1 << bits) for value in values])
+    return Word(CONSTANT, (), bits, len(lanes), 0, lanes)
 
 
 def word(value: Value, bits: int = 32) -> Word:
@@ -100,32 +108,30 @@ def word(value: Value, bits: int = 32) -> Word:
 
 
 def alike(*values: Value) -> tuple[Word, ...]:
-    """The values as words of one type."""
-    bits = lanes = 0
+    """The values as words, with ints and single lanes made to fit. Ints alone have 32 bits."""
+    bits, lanes = 32, 0
     for value in values:
-        if isinstance(value, Word):
-            if bits not in (0, value.bits) or (min(lanes, value.lanes) > 1 and lanes != value.lanes):
-                raise TypeError(f"{lanes} x {bits} bits cannot meet {value.lanes} x {value.bits} bits")
-            bits, lanes = value.bits, max(lanes, value.lanes)
-    words = [word(value, bits) for value in values]
-    return tuple(each if each.lanes == lanes else each.repeat(lanes) for each in words)
+        if isinstance(value, Word) and value.lanes > lanes:
+            bits, lanes = value.bits, value.lanes
+    words = [value if isinstance(value, Word) else constant(value, bits) for value in values]
+    return tuple(words if lanes <= 1 else [each.repeat(lanes) if each.lanes == 1 else each for each in words])
 
 
 def shuffle(sources: Sequence[Word], indices: Sequence[int]) -> Word:
     """The lanes at `indices` of the sources laid end to end."""
     first, picks = sources[0], tuple(indices)
-    if all(source.op == "constant" for source in sources):
-        values = [value for source in sources for value in source.detail]
+    if first.op is CONSTANT and all(source.op is CONSTANT for source in sources):
+        values = [value for source in sources for value in source.values]
         return constant([values[i] for i in picks], first.bits)
-    if len(sources) == 1 and picks == tuple(range(first.lanes)):
+    if len(sources) == 1 and len(picks) == first.lanes and picks == tuple(range(first.lanes)):
         return first
-    if len(sources) == 1 and first.op == "shuffle":
-        return shuffle([x for x in first.args if isinstance(x, Word)], [first.detail[i] for i in picks])
+    if len(sources) == 1 and first.op is SHUFFLE:
+        return shuffle(first.args, [first.values[i] for i in picks])
     if len(sources) > 1 and min(picks) >= first.lanes:
         return shuffle(sources[1:], [i - first.lanes for i in picks])
     if len(sources) > 1 and max(picks) < sum(source.lanes for source in sources[:-1]):
         return shuffle(sources[:-1], picks)
-    return Word("shuffle", tuple(sources), first.bits, len(picks), picks)
+    return Word(SHUFFLE, tuple(sources), first.bits, len(picks), 0, picks)
 
 
 def weave(a: Word, b: Word, pattern: Sequence[int]) -> Word:
@@ -146,65 +152,53 @@ def join(parts: Sequence[Value], bits: int = 32) -> Word:
 
 
 @overload
-def select(condition: Value, chosen: Word, otherwise: Value) -> Word: ...
-@overload
 def select(condition: Value, chosen: Value, otherwise: Word) -> Word: ...
 @overload
-def select(condition: Value, chosen: Value, otherwise: Value) -> Value: ...
+def select(condition: Value, chosen: V, otherwise: Value) -> V: ...
 def select(condition: Value, chosen: Value, otherwise: Value) -> Value:
     """`chosen` in the lanes where the condition holds. Two ints make a word of 32 bits."""
-    if isinstance(chosen, int) and isinstance(otherwise, int):
-        if isinstance(condition, int):
-            return chosen if condition else otherwise
-        chosen = constant(chosen)
+    if isinstance(condition, int) and isinstance(chosen, int) and isinstance(otherwise, int):
+        return chosen if condition else otherwise
     a, b = alike(chosen, otherwise)
     if isinstance(condition, int):
         return a if condition else b
-    if a.lanes < condition.lanes:
+    if a.lanes == 1 < condition.lanes:
         a, b = a.repeat(condition.lanes), b.repeat(condition.lanes)
-    return Word("select", (condition, a, b), a.bits, a.lanes)
+    return Word(Op.SELECT, (condition, a, b), a.bits, a.lanes)
 
 
-@overload
-def minimum(a: Word, b: Value) -> Word: ...
-@overload
-def minimum(a: Value, b: Value) -> Value: ...
-def minimum(a: Value, b: Value) -> Value:
+def minimum(a: V, b: Value) -> V:
     return select(a < b, a, b)
 
 
-@overload
-def maximum(a: Word, b: Value) -> Word: ...
-@overload
-def maximum(a: Value, b: Value) -> Value: ...
-def maximum(a: Value, b: Value) -> Value:
+def maximum(a: V, b: Value) -> V:
     return select(a < b, b, a)
 
 
 def byteswap(x: Word) -> Word:
     """Each lane with its bytes in the opposite order."""
-    if x.op == "pick_bytes":
-        low, high, selector = (arg for arg in x.args if isinstance(arg, Word))
+    if x.op is Op.PICK_BYTES:
+        low, high, selector = x.args
         backwards = selector >> 12 & 0xF | selector >> 4 & 0xF0 | selector << 4 & 0xF00 | selector << 12 & 0xF000
         return word(pick_bytes(low, high, backwards))
-    return Word("byteswap", (x,), x.bits, x.lanes)
+    return Word(Op.BYTESWAP, (x,), x.bits, x.lanes)
 
 
 def widening_product(a: Value, b: Value) -> Value:
     """The product of the low halves of two 64-bit words."""
     if isinstance(a, Word) and isinstance(b, Word) and "ptx" in current().target.features:
-        return Word("widening_product", alike(a, b), 64, max(a.lanes, b.lanes))
+        return Word(Op.WIDENING_PRODUCT, alike(a, b), 64, max(a.lanes, b.lanes))
     return (a & 0xFFFFFFFF) * (b & 0xFFFFFFFF)
 
 
 def reveal(x: Word) -> Word:
     """Declare that a value made from secrets is public, as a verdict or a length is."""
-    return Word("reveal", (x,), x.bits, x.lanes)
+    return Word(Op.REVEAL, (x,), x.bits, x.lanes)
 
 
 def intrinsic(name: str, *args: Word) -> Word:
     """A CPU instruction from the LLVM printer's table. Its result has the type of its first argument."""
-    return Word("intrinsic", args, args[0].bits, args[0].lanes, name)
+    return Word(Op.INTRINSIC, args, args[0].bits, args[0].lanes, name=name)
 
 
 def gate(table: int, a: Value, b: Value, c: Value) -> Value:
@@ -213,7 +207,7 @@ def gate(table: int, a: Value, b: Value, c: Value) -> Value:
         args, target = alike(a, b, c), current().target
         ternlog = "avx512f" in target.features and args[0].lanes == 16
         if args[0].bits == 32 and (ternlog or "ptx" in target.features):
-            return Word("gate", args, 32, args[0].lanes, table)
+            return Word(Op.GATE, args, 32, args[0].lanes, table)
     rows = [i for i in range(8) if table >> i & 1]
     terms = [(a if i & 4 else ~a) & (b if i & 2 else ~b) & (c if i & 1 else ~c) for i in rows]
     return reduce(operator.or_, terms, a ^ a)
@@ -226,7 +220,7 @@ def pick_bytes(low: Value, high: Value, selector: Value) -> Value:
     """
     if any(isinstance(x, Word) for x in (low, high, selector)) and "ptx" in current().target.features:
         args = alike(low, high, selector)
-        return Word("pick_bytes", args, 32, args[0].lanes)
+        return Word(Op.PICK_BYTES, args, 32, args[0].lanes)
     result: Value = 0
     for i in range(4):
         nibble = selector >> 4 * i
@@ -250,7 +244,7 @@ class Ring:
         total = words[0]
         for term in [constant(known, self.bits), *words[1:]] if known else words[1:]:
             args = alike(total, term)
-            total = Word("sum", args, self.bits, args[0].lanes)
+            total = Word(Op.SUM, args, self.bits, args[0].lanes)
         return total
 
     def rotl(self, x: Value, count: int) -> Value:
@@ -258,7 +252,7 @@ class Ring:
         if isinstance(x, int):
             x %= 1 << self.bits
             return (x << count | x >> (self.bits - count)) % (1 << self.bits)
-        return Word("rotl", (x,), x.bits, x.lanes, count) if count else x
+        return Word(Op.ROTL, (x,), x.bits, x.lanes, count) if count else x
 
     def rotr(self, x: Value, count: int) -> Value:
         return self.rotl(x, -count)

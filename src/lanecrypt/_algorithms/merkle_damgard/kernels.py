@@ -73,7 +73,7 @@ class Core:
         if self.instructions:
             return self.instructions(state, block)
         # As ints, the initial state and the padding fold into the round constants.
-        folded = ([x.detail[0] if x.op == "constant" and x.lanes == 1 else x for x in each] for each in (state, block))
+        folded = ([x.folded() for x in each] for each in (state, block))
         return [word(x, self.lanes.bits) for x in self.algorithm.compress(*folded)]
 
     def spell(self, state: Sequence[Word]) -> list[Word]:
