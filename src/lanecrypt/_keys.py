@@ -8,6 +8,7 @@ from typing import NoReturn, Self
 
 from ._files.key_files import read_key_file
 from ._interop.arrays.data import on_host
+from ._interop.arrays.protocols import Data
 from ._public import public
 from ._runtime import CPU, Memory, Queue, of_bytes
 
@@ -37,7 +38,7 @@ class Key:
     __module__ = "lanecrypt"
 
     @public
-    def __init__(self, raw: object) -> None:
+    def __init__(self, raw: Data) -> None:
         self._held: _Held | None = _Held(on_host(raw, "a key"))
 
     @classmethod

@@ -1,10 +1,40 @@
 """The types of the public calls' arguments, for annotations. This imports no array or column library."""
 
-from __future__ import annotations
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias
 
-from typing import Any, TypeAlias
+from ._interop.arrays.protocols import Data
+from ._interop.columns.ragged import Ragged
+from ._keys import Key
+from ._runtime import Device, DeviceInfo
 
-Data: TypeAlias = Any
-Rows: TypeAlias = Any
-KeyLike: TypeAlias = Any
-DeviceLike: TypeAlias = Any
+__all__ = ["Column", "Data", "DeviceLike", "KeyLike", "Native", "PathLike", "Readable", "RowsLike", "Writable"]
+
+
+class Column(Protocol):
+    """A column of Arrow, pandas, Polars or Dask."""
+
+    def __array__(self, *args: Any, **kwargs: Any) -> object: ...
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes | None: ...
+
+
+class Writable(Protocol):
+    def write(self, data: bytes, /) -> int | None: ...
+
+
+class _TorchDevice(Protocol):
+    @property
+    def type(self) -> str: ...
+
+
+RowsLike: TypeAlias = Sequence[Data | str | None] | Data | Ragged | Column
+KeyLike: TypeAlias = Data | Key | Callable[[], Data | Key]
+DeviceLike: TypeAlias = str | DeviceInfo | Device | _TorchDevice
+PathLike: TypeAlias = str | os.PathLike[str]
+
+Native: TypeAlias = Any
+"""A result in the caller's own library, such as a tensor for a tensor. Only the caller knows which that is."""

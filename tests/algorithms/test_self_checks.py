@@ -9,7 +9,7 @@ import pytest
 
 import lanecrypt as lc
 import references
-from lanecrypt import _ir as ir
+import whole_ir as ir
 from lanecrypt import hazmat
 from lanecrypt._algorithms.blake3 import kernels as blake3
 from lanecrypt._algorithms.blake3.answers import KNOWN_ANSWERS, KNOWN_KEY
@@ -37,11 +37,11 @@ def cannot_matter(name, variant, gpu, place):
         return (function, op) == ("_gpu_read", "otherwise")  # It fills in the words past the end.
     if function.startswith("Reader."):  # It is for a read that the data's end cuts short.
         steps_by_blocks = name in ("cipher_blocks", "cipher_rows") and "ctr" not in variant and "encrypt" not in variant
-        return name == "gcm_tags" or steps_by_blocks
+        return steps_by_blocks
     if name == "survey":  # One loop goes over the other threads of the group, and a CPU's has none.
         return "loop(1, threads)" in linecache.getline(inspect.getfile(rows), line)
-    if name == "gcm_chunks":  # The loop for the rest has arms for a whole tile, which the loop before it takes.
-        return op == "when" and function in ("Tile.load", "Tile.store", "gcm_chunks")
+    if name in ("gcm_chunks", "gcm_segments"):  # The last tile has arms for a whole one, which the loop before takes.
+        return op == "when" and function in ("Tile.load", "Tile.store")
     return False
 
 
@@ -57,7 +57,7 @@ def cases():
 @pytest.mark.parametrize(("device", "name", "variant"), list(cases()), indirect=["device"])
 def test_a_fault_in_any_loop_or_branch_is_noticed(device, name, variant):
     planted = Planted(checked_kernels()[name], find(device), variant)
-    assert planted.places and planted.passes()
+    assert (planted.places or name.endswith("_schedule")) and planted.passes()
     gpu = planted.device.target.gpu
     assert [
         each for each in planted.places if planted.passes(each) and not cannot_matter(name, variant, gpu, each)

@@ -7,7 +7,7 @@ import pytest
 
 import arm
 import random_programs as programs
-from lanecrypt import _ir as ir
+import whole_ir as ir
 from lanecrypt._ir.llvm import print_llvm
 from lanecrypt._ir.program import walk
 from lanecrypt._runtime import CPU, find, of_bytes

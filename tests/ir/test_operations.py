@@ -5,7 +5,7 @@ import re
 import pytest
 
 import random_programs as programs
-from lanecrypt import _ir as ir
+import whole_ir as ir
 from lanecrypt._ir.c import CUDA, OPENCL, print_c
 from lanecrypt._ir.llvm import print_llvm
 from lanecrypt._ir.operations import Op

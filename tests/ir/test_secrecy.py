@@ -8,10 +8,10 @@ from itertools import product
 import pytest
 
 import arm
-from lanecrypt import _ir as ir
+import whole_ir as ir
 from lanecrypt._interop.columns import view_kernels as views
-from lanecrypt._ir import Keys, Pointer, Public
 from lanecrypt._ir.banks import Warp
+from lanecrypt._ir.memory import Keys, Pointer, Public
 from lanecrypt._ir.operations import Op
 from lanecrypt._ir.secrecy import leaks
 from variants import CPU_ONLY, GPU_ONLY, VARIANTS, kernels, variants_of

@@ -18,28 +18,10 @@ from commands import LANECRYPT
 from lanecrypt._algorithms import CIPHERS, HASHES
 from lanecrypt._algorithms.merkle_damgard.engine import MerkleDamgard
 from lanecrypt._cli import app
+from manual import DOCS, ROOT, blocks, prose, read
 
-ROOT = Path(__file__).parents[2]
-DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 NEEDS_A_GPU = "# This example needs a GPU."
-_FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-
-
-def read(page):
-    return page.read_text(encoding="utf-8")
-
-
-def prose(page):
-    return _FENCED.sub("", read(page))
-
-
-def blocks(page, language):
-    """Each block's code, after as many empty lines as make its line numbers those of the page."""
-    text = read(page)
-    return [
-        "\n" * text.count("\n", 0, each.start(2)) + each[2] for each in _FENCED.finditer(text) if each[1] == language
-    ]
 
 
 def examples(pages, language, wanted=lambda code: True):
@@ -107,7 +89,10 @@ PUBLIC = [*(name for name in lc.__all__ if name != "hazmat"), *(f"hazmat.{name}"
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_reference_gives_a_public_name_with_its_signature(name):
     value, reference = reduce(getattr, name.split("."), lc), read(DOCS / "reference.md")
-    if value is lc.Fingerprint or (inspect.isclass(value) and issubclass(value, Exception)):
+    results = lc.Fingerprint, lc.Hasher, lc.DeviceInfo, lc.DeviceArray
+    if value in results or (
+        inspect.isclass(value) and issubclass(value, Exception)
+    ):
         assert f"`lc.{name}`" in reference
     else:
         bare = [each.replace(annotation=each.empty) for each in inspect.signature(value).parameters.values()]

@@ -9,7 +9,7 @@ import samples
 from lanecrypt import hazmat
 from lanecrypt._algorithms.gcm import kernels as gcm
 from lanecrypt._algorithms.merkle_damgard import kernels as merkle_damgard
-from lanecrypt._ir import trace
+from lanecrypt._ir.trace import trace
 from lanecrypt._primitives.sha2 import SHA256
 from paths import CIPHERS, HASHES
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import lanecrypt as lc
-from lanecrypt import _ir as ir
+import whole_ir as ir
 from lanecrypt import hazmat
-from lanecrypt._ir import Word
+from lanecrypt._ir.words import Word
 from lanecrypt._runtime import CPU, Kernel, find
 from samples import noise
 

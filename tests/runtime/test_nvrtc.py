@@ -4,7 +4,7 @@ import pytest
 
 import lanecrypt as lc
 import random_programs
-from lanecrypt import _ir as ir
+import whole_ir as ir
 from lanecrypt._algorithms.des.cipher import DES
 from lanecrypt._ir.c import CUDA, print_c
 from lanecrypt._runtime.backends.cuda_compiler import compile_cubin, compiler_version

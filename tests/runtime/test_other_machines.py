@@ -14,7 +14,7 @@ import references
 from array_libraries import in_libraries
 from lanecrypt import _runtime, hazmat
 from lanecrypt._algorithms.gcm import kernels as gcm
-from lanecrypt._ir import trace
+from lanecrypt._ir.trace import trace
 from lanecrypt._runtime import environment, placement, threads
 from lanecrypt._runtime.backends import cpu, cuda_compiler
 from lanecrypt._runtime.backends.cuda import CudaDevice

@@ -16,8 +16,8 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 from conftest import missing
-from lanecrypt._ir import Target
 from lanecrypt._ir.llvm import print_llvm
+from lanecrypt._ir.program import Target
 from lanecrypt._runtime import Compiled
 from lanecrypt._runtime.backends.cpu import CpuDevice
 

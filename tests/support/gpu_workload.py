@@ -3,6 +3,9 @@
 import random
 import sys
 
+import cupy
+import numpy as np
+
 import lanecrypt as lc
 from lanecrypt import hazmat
 from lanecrypt._runtime import find
@@ -20,7 +23,7 @@ def tables(device):
         hazmat.decrypt(data, "aes-256-ecb", key, device=device)
         hazmat.decrypt_rows(rows, "aes-256-ecb", keys, device=device)
         lc.encrypt(data, key, device=device)
-        lc.encrypt_rows(rows, key, device=device)
+        lc.encrypt_rows([*rows, data], key, device=device)
 
 
 def everything(device):
@@ -43,8 +46,11 @@ def everything(device):
         sealed = hazmat.encrypt_rows(some, cipher, keys, iv=ivs, **options)
         assert hazmat.decrypt_rows(sealed, cipher, keys, iv=ivs, **options) == some
     assert lc.decrypt(lc.encrypt(long, key, device=device), key, device=device) == long
-    sealed = lc.encrypt_rows(rows, key, aad=b"column", device=device)
+    sealed = lc.encrypt_rows([*rows, long], key, aad=b"column", device=device)
     lc.decrypt_rows([*sealed, b"short"], key, aad=b"column", errors="null", text=True, device=device)
+    array = np.frombuffer(noise(4 * 67 * 131), np.float32).reshape(67, 131)
+    for view in (lambda x: x.T), (lambda x: x[::2, 1::3]):
+        assert lc.fingerprint(view(cupy.asarray(array))) == lc.fingerprint(view(array))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import sys
 from contextlib import contextmanager
 from unittest import mock
 
-from lanecrypt import _ir as ir
+import whole_ir as ir
 from lanecrypt._ir import control
 from lanecrypt._ir.operations import Op
 from lanecrypt._ir.program import TRACING, walk

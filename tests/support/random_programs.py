@@ -8,7 +8,7 @@ import random
 from dataclasses import dataclass, field
 from functools import partial
 
-from lanecrypt import _ir as ir
+import whole_ir as ir
 
 WIDTHS = 8, 16, 32, 64
 INPUT_SIZE = 256

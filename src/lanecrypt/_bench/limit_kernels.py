@@ -4,23 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._ir import (
-    Pointer,
-    Target,
-    Value,
-    Variables,
-    Word,
-    barrier,
-    current,
-    gate,
-    group_of,
-    items,
-    loop,
-    shared,
-    thread,
-    together,
-    word,
-)
+from .._ir.control import Variables, barrier, group_of, items, loop, thread, together
+from .._ir.memory import Pointer, shared
+from .._ir.program import Target, current
+from .._ir.words import Value, Word, gate, word
 
 CHAINS, UNROLL = 8, 16
 STEPS = CHAINS * UNROLL

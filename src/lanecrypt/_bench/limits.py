@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from .._ir import Value
+from .._ir.words import Value
 from .._runtime import PIECE, Device, Kernel, Queue
 from . import limit_kernels as kernels
 from .clocks import timed

@@ -82,13 +82,13 @@ class Digester:
     def _digest(self, file: Input, size: int, advance: Callable[[int], None]) -> bytes:
         if not hasattr(self._own, "room"):
             self._own.room = new_memory(_PIECE)
-        room, options = self._own.room, {"key": self._key, "device": self._device}
+        room, key, device = self._own.room, self._key, self._device
         piece = read_fully(file, room)
         if self.engine.name == "hmac-sha512" and piece[: len(_KEY_DERIVATION)].view() == _KEY_DERIVATION:
             raise OSError(errno.EPERM, "refused, since its HMAC could open a file that was encrypted with this key")
         if piece.size < _PIECE:
-            return digest(piece.view(), self.engine.name, **options)
-        hasher = Hasher(self.engine.name, **options)
+            return digest(piece.view(), self.engine.name, key=key, device=device)
+        hasher = Hasher(self.engine.name, key=key, device=device)
         hasher.update(piece.view())
         if size >= _WORTH_MAPPING and not self.engine.serial:
             _update_mapped(hasher, file, advance)

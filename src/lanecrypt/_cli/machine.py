@@ -115,12 +115,8 @@ def _gives(expected: object, call: Callable[..., object], *arguments: Any, **opt
 
 
 def _hash_checks(answer: Answer, device: str) -> Checks:
-    name, message, digest, options = (
-        answer.algorithm,
-        answer.message,
-        answer.result,
-        {"key": answer.key, "device": device},
-    )
+    name, message, digest = answer.algorithm, answer.message, answer.result
+    options = {"key": answer.key, "device": device}
     yield "digest", _gives(digest, lc.digest, message, name, **options)
     yield "digest_rows", _gives([digest] * _ROWS, lc.digest_rows, [message] * _ROWS, name, **options)
 

@@ -61,7 +61,7 @@ class Reader:
             yield key
 
     def value(self) -> Any:
-        if self._next() in ("[", "{"):
+        if self._next() in ("[", "{") and len(self._text) - self._at > MOST_PARTS:
             self._check_size()
         try:
             value, self._at = _DECODER.raw_decode(self._text, self._at)

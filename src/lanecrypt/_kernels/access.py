@@ -11,29 +11,10 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import pairwise
 
-from .._ir import (
-    Pointer,
-    Target,
-    Value,
-    Variable,
-    Variables,
-    Word,
-    constant,
-    current,
-    join,
-    loop,
-    memory_at,
-    minimum,
-    otherwise,
-    pick_bytes,
-    private,
-    select,
-    table,
-    thread,
-    when,
-    wide,
-    word,
-)
+from .._ir.control import Variable, Variables, loop, otherwise, thread, when
+from .._ir.memory import Pointer, memory_at, private, table
+from .._ir.program import Target, current
+from .._ir.words import Value, Word, constant, join, minimum, pick_bytes, select, wide, word
 
 _PREFETCH_DISTANCE = 2048
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._ir import Pointer, Value, Word, constant, join, otherwise, select, shuffle, weave, when, word
+from .._ir.control import otherwise, when
+from .._ir.memory import Pointer
+from .._ir.words import Value, Word, constant, join, select, shuffle, weave, word
 from .access import write
 
 

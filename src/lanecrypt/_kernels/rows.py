@@ -5,23 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from .._ir import (
-    Pointer,
-    Public,
-    Value,
-    Variable,
-    Variables,
-    Word,
-    current,
-    loop,
-    maximum,
-    minimum,
-    select,
-    share,
-    teams,
-    when,
-    word,
-)
+from .._ir.control import Variable, Variables, loop, share, teams, when
+from .._ir.memory import Pointer, Public
+from .._ir.program import current
+from .._ir.words import Value, Word, maximum, minimum, select, word
 from .access import either
 
 SEGMENT_STEP = 512

@@ -7,29 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from .._ir import (
-    Public,
-    Target,
-    Value,
-    Variable,
-    Variables,
-    Word,
-    barrier,
-    current,
-    group_of,
-    items,
-    join,
-    loop,
-    maximum,
-    minimum,
-    otherwise,
-    select,
-    shared,
-    thread,
-    together,
-    when,
-    word,
-)
+from .._ir.control import Variable, Variables, barrier, group_of, items, loop, otherwise, thread, together, when
+from .._ir.memory import Public, shared
+from .._ir.program import Target, current
+from .._ir.words import Value, Word, join, maximum, minimum, select, word
 from .._kernels.access import either, read, write, zeros
 from .._kernels.rows import Rows, segments
 
@@ -189,6 +170,7 @@ def erase(target: Target, /, rows: Rows, verdicts: Public, parts: Word) -> None:
     """Zero each row whose verdict is zero."""
     group_of(128)
     for index, start, stop in segments(rows, parts):
-        row = rows.row(index)
+        ((first, end),) = rows.bounds([index])
+        row = rows.data.slice(first, end - first)
         for at in loop(start, select(verdicts.load(index, 8) == 0, stop, start), 16):
             write(row, at, zeros(16))

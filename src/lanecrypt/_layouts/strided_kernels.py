@@ -4,22 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._ir import (
-    Pointer,
-    Public,
-    Target,
-    Variable,
-    Word,
-    barrier,
-    group_of,
-    items,
-    loop,
-    minimum,
-    shared,
-    thread,
-    when,
-    word,
-)
+from .._ir.control import Variable, barrier, group_of, items, loop, thread, when
+from .._ir.memory import Pointer, Public, shared
+from .._ir.program import Target
+from .._ir.words import Word, minimum, word
 
 
 @dataclass(frozen=True, eq=False)

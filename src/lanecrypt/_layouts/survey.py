@@ -24,7 +24,7 @@ _PART = 2 * SEGMENT_STEP
 
 @dataclass(frozen=True)
 class Resize:
-    """The host's side of `_kernels.rows.Resize`."""
+    """The host's side of `row_kernels.Resize`."""
 
     grow: int = 0
     block: int = 1

@@ -6,6 +6,7 @@ import errno
 import io
 import os
 import stat
+import sys
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -47,13 +48,13 @@ class _Anywhere(Reader):
     def __init__(self, file: Any, size: int) -> None:
         file.flush()  # What was written through it may still be in its buffer.
         self.read_at = getattr(file, "read_at", None) or partial(read_at, file.fileno())
-        self.start = self.end = file.tell()
+        self.start, self.end = file.tell(), sys.maxsize
         self.expected = max(size - self.start, 1)
 
     def read(self, at: int, room: Memory) -> int:
-        if size := _read_fully_at(self.read_at, self.start + at, room.view()):
+        if (size := _read_fully_at(self.read_at, self.start + at, room.view())) < room.size:
             with _seeking:
-                self.end = max(self.end, self.start + at + size)
+                self.end = min(self.end, self.start + at + size)
         return size
 
 

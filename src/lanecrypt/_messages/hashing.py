@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from functools import partial
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from .._algorithms import hash_named
 from .._algorithms.engine import Engine
@@ -14,6 +14,7 @@ from .._keys import key_memory, own_copy
 from .._public import public
 from .._runtime import CPU, Memory, Queue
 from .._runtime.placement import named_device, place
+from ..typing import Data, DeviceLike, KeyLike
 from .pipeline import Consumer, pipe
 
 _AT_ONCE = 1 << 20
@@ -28,7 +29,7 @@ def engine_and_key(algorithm: str, key: object) -> tuple[Engine, Memory | None]:
 
 
 @public
-def digest(data: Any, algorithm: str, *, key: Any = None, device: Any = None) -> bytes:
+def digest(data: Data, algorithm: str, *, key: KeyLike | None = None, device: DeviceLike | None = None) -> bytes:
     """The digest of one message: the C-order bytes of a buffer or an array, wherever it is."""
     (engine, secret), source = engine_and_key(algorithm, key), describe(data).memory
     with place(device, source, engine.work(source.size), source.size, serial=engine.serial).queue(source) as queue:
@@ -48,7 +49,7 @@ class Hasher:
 
     __module__ = "lanecrypt"
 
-    def __init__(self, algorithm: str, *, key: Any = None, device: Any = None) -> None:
+    def __init__(self, algorithm: str, *, key: KeyLike | None = None, device: DeviceLike | None = None) -> None:
         engine, secret = engine_and_key(algorithm, key)
         self.name, self.digest_size, self.block_size = engine.name, engine.digest_size, engine.block_size
         self._engine, self._named, self._lock = engine, named_device(device), threading.Lock()
@@ -56,7 +57,7 @@ class Hasher:
         self._state = engine.start(self._device, secret, Queue.keep)
 
     @public
-    def update(self, data: Any) -> None:
+    def update(self, data: Data) -> None:
         """Append the C-order bytes of a buffer or an array."""
         tensor = describe(data)
         with self._lock:
@@ -106,6 +107,6 @@ class Hasher:
 
 
 @public
-def hasher(algorithm: str, *, key: Any = None, device: Any = None) -> Hasher:
+def hasher(algorithm: str, *, key: KeyLike | None = None, device: DeviceLike | None = None) -> Hasher:
     """A digest to be fed piece by piece: `update`, `digest`, `hexdigest` and `copy`, as in hashlib."""
     return Hasher(algorithm, key=key, device=device)

@@ -77,12 +77,10 @@ class Plan(NamedTuple):
 
 
 def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sink: Memory | Consumer) -> Plan:
-    """Pieces are large, since Python's part of each needs the interpreter's lock. All their buffers fit in 224 MiB."""
+    """Pieces are large, since Python's part of each needs the interpreter's lock. A device's buffers fit in 224 MiB."""
     ends, count = [each for each in (source, sink) if isinstance(each, Memory)], threads.thread_count()
-    size, to_host = (
-        source.size if isinstance(source, Memory) else source.expected,
-        isinstance(sink, Consumer) and sink.on_host,
-    )
+    size = source.size if isinstance(source, Memory) else source.expected
+    to_host = isinstance(sink, Consumer) and sink.on_host
     apart = bool(transform and not transform.in_order) and (to_host or isinstance(sink, Memory))
     if isinstance(source, Reader) and not size:
         return Plan(PIECE // 2 if queue.space else min(count << 20, PIECE // 2))
@@ -90,14 +88,11 @@ def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sin
         return Plan(4 << 20 if count > 4 else 1 << 20, min(count, 24) + 2 * to_host, True)
     if queue.space is None:
         return Plan(min(count << 21, PIECE), min(count, 2))
-    if (
-        isinstance(source, Memory)
-        and not to_host
-        and all(part.device is queue.space for end in ends for part in end.parts or [end])
-    ):
+    parts = (part for end in ends for part in end.parts or [end])
+    if isinstance(source, Memory) and not to_host and all(part.device is queue.space for part in parts):
         return Plan(4 * PIECE if sum(not end.plain for end in ends) == 1 else 2 * PIECE)
     # On its way over the bus, a piece may have a pinned buffer and two on the device.
-    return Plan(max(min(size // 8, 3 * PIECE // 4 if apart else PIECE), 4 << 20), 3, apart)
+    return Plan(max(min(size // 8, 28 << 20 if apart else PIECE), 4 << 20), 4 if apart else 3, apart)
 
 
 class _Slot:

@@ -14,6 +14,7 @@ from .._keys import key_memory
 from .._public import public
 from .._runtime import NOTHING, Memory, Queue, of_bytes
 from .._runtime.placement import place
+from ..typing import Data, DeviceLike, KeyLike, Native, Readable, Writable
 from .files import check_ends, pipe_files
 from .pipeline import Transform, pipe
 
@@ -22,9 +23,9 @@ BAD_TAG = "the tag is wrong; the key, IV or associated data differs, or the data
 
 @public
 def encrypt(
-    data: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
-    out: Any = None, device: Any = None,
-) -> Any:  # fmt: skip
+    data: Data, cipher: str, key: KeyLike, *, iv: Data | None = None, aad: Data | None = None,
+    padding: str | None = None, out: Data | None = None, device: DeviceLike | None = None,
+) -> Native:  # fmt: skip
     """Encrypt one message in a raw mode. GCM returns the ciphertext, then its 16-byte tag.
 
     Never use an IV twice with one key in CTR or GCM. Only GCM detects changes to the ciphertext.
@@ -34,9 +35,9 @@ def encrypt(
 
 @public
 def decrypt(
-    data: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
-    out: Any = None, device: Any = None,
-) -> Any:  # fmt: skip
+    data: Data, cipher: str, key: KeyLike, *, iv: Data | None = None, aad: Data | None = None,
+    padding: str | None = None, out: Data | None = None, device: DeviceLike | None = None,
+) -> Native:  # fmt: skip
     """Decrypt one message in a raw mode. A wrong GCM tag raises AuthenticationError, and zeroes `out`."""
     return _transform(data, cipher_named(cipher), key, iv, aad, padding, out, device, True)
 
@@ -80,10 +81,8 @@ class Message(Transform):
         source: Memory = NOTHING, aad: Memory = NOTHING,
     ) -> None:  # fmt: skip
         self.cipher, self.decrypt, self.padded, self.source, self.text = cipher, decrypt, padded, source, source
-        keyed, block = (
-            implementation(cipher, queue.device, decrypt, len(iv)).keyed(queue, key, decrypt),
-            cipher.block_size,
-        )
+        keyed = implementation(cipher, queue.device, decrypt, len(iv)).keyed(queue, key, decrypt)
+        block = cipher.block_size
         if decrypt and cipher.tag_size:
             self.text = source[: -cipher.tag_size]
         elif decrypt and padded and source.size:
@@ -137,8 +136,9 @@ class Message(Transform):
 
 
 def raw_stream(
-    source: Any, sink: Any, cipher: Cipher, key: bytes, iv: bytes, *, decrypt: bool, padded: bool, device: Any = None
-) -> None:
+    source: Readable, sink: Writable, cipher: Cipher, key: bytes, iv: bytes, *, decrypt: bool, padded: bool,
+    device: object = None,
+) -> None:  # fmt: skip
     """Between file objects, with nothing authenticated. The arguments are checked. A stream cipher is never padded."""
     assert not cipher.tag_size and len(key) == cipher.key_size
     check_ends(source, sink)

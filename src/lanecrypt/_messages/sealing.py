@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
 
 from .._algorithms.openssl import at_once
 from .._errors import AuthenticationError
@@ -11,6 +14,7 @@ from .._interop.arrays.tensors import describe
 from .._public import public
 from .._runtime import NOTHING, Memory, Queue, of_bytes
 from .._runtime.placement import place
+from ..typing import Data, DeviceLike, KeyLike, Native, Readable, Writable
 from .cobblestone import FRAMING, HEADER_SIZE, Cobblestone
 from .files import check_ends, pipe_files, read_fully, write_fully
 from .pipeline import pipe
@@ -20,8 +24,22 @@ def _queue(device: object, source: Memory, out: Memory) -> Queue:
     return place(device, source, 2 * source.size, 2 * source.size, False, out).queue(source, out)
 
 
+@overload
+def encrypt(
+    data: bytes, key: KeyLike, *, context: Data | str = b"", out: None = None, device: DeviceLike | None = None
+) -> bytes: ...
+@overload
+def encrypt(
+    data: NDArray[Any], key: KeyLike, *, context: Data | str = b"", out: None = None, device: DeviceLike | None = None
+) -> NDArray[np.uint8]: ...
+@overload
+def encrypt(
+    data: Data, key: KeyLike, *, context: Data | str = b"", out: Data | None = None, device: DeviceLike | None = None
+) -> Native: ...
 @public
-def encrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device: Any = None) -> Any:
+def encrypt(
+    data: Data, key: KeyLike, *, context: Data | str = b"", out: Data | None = None, device: DeviceLike | None = None
+) -> Native:
     """Encrypt and authenticate the bytes of a buffer or an array, where they are.
 
     The key has 16 or 32 random bytes. `context` is not stored, and must be given again to decrypt. The result
@@ -40,8 +58,22 @@ def encrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device:
     return output.result()
 
 
+@overload
+def decrypt(
+    data: bytes, key: KeyLike, *, context: Data | str = b"", out: None = None, device: DeviceLike | None = None
+) -> bytes: ...
+@overload
+def decrypt(
+    data: NDArray[Any], key: KeyLike, *, context: Data | str = b"", out: None = None, device: DeviceLike | None = None
+) -> NDArray[np.uint8]: ...
+@overload
+def decrypt(
+    data: Data, key: KeyLike, *, context: Data | str = b"", out: Data | None = None, device: DeviceLike | None = None
+) -> Native: ...
 @public
-def decrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device: Any = None) -> Any:
+def decrypt(
+    data: Data, key: KeyLike, *, context: Data | str = b"", out: Data | None = None, device: DeviceLike | None = None
+) -> Native:
     """Decrypt what `encrypt` wrote. Any change to it raises AuthenticationError, and zeroes its part of `out`."""
     cobblestone = Cobblestone(key, context)
     if type(data) is bytes and (openssl := at_once(cobblestone.aead, data, out, device)):
@@ -59,7 +91,9 @@ def decrypt(data: Any, key: Any, *, context: Any = b"", out: Any = None, device:
 
 
 @public
-def encrypt_stream(source: Any, sink: Any, key: Any, *, context: Any = b"", device: Any = None) -> None:
+def encrypt_stream(
+    source: Readable, sink: Writable, key: KeyLike, *, context: Data | str = b"", device: DeviceLike | None = None
+) -> None:
     """Read a binary file object to its end, and write what `encrypt` would return to another.
 
     Memory is bounded whatever the size. Neither file needs to seek, and neither is flushed or closed.
@@ -73,7 +107,9 @@ def encrypt_stream(source: Any, sink: Any, key: Any, *, context: Any = b"", devi
 
 
 @public
-def decrypt_stream(source: Any, sink: Any, key: Any, *, context: Any = b"", device: Any = None) -> None:
+def decrypt_stream(
+    source: Readable, sink: Writable, key: KeyLike, *, context: Data | str = b"", device: DeviceLike | None = None
+) -> None:
     """Decrypt what `encrypt` or `encrypt_stream` wrote, from one binary file object to another.
 
     The sink gets only chunks that have been verified. After an AuthenticationError it holds a true but

@@ -28,13 +28,9 @@ def digest_anywhere(message: Memory, device: object) -> bytes:
 
 def digests_of(messages: Sequence[bytes]) -> list[bytes]:
     offsets = np.cumsum([0, *map(len, messages)], dtype=np.int64)
+    rows = Rows.packed(of_bytes(b"".join(messages)), of_array(offsets))
     with CPU.queue() as queue:
-        return _digests(
-            queue,
-            Rows.packed(of_bytes(b"".join(messages)), of_array(offsets)),
-            int(offsets[-1]),
-            max(map(len, messages), default=0),
-        )
+        return _digests(queue, rows, rows.data.size, max(map(len, messages), default=0))
 
 
 def digests_of_local(queue: Queue, messages: Sequence[Memory]) -> list[bytes]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, BinaryIO, Self
+from typing import BinaryIO, Self
 
 from .._algorithms.blake3.engine import BLAKE3, digest_in_a_lane
 from .._interop.arrays.tensors import Tensor
@@ -13,6 +13,7 @@ from .._messages.pipeline import Consumer, pipe
 from .._public import public
 from .._runtime import NOTHING, Device, Memory, Queue
 from .._runtime.placement import named_device, place
+from ..typing import Data, DeviceLike
 from . import fingerprint_format as encoding
 from . import safetensors
 from .contents import OF_NOTHING, SpanDigests, digest_anywhere, digests_of, digests_of_local
@@ -71,7 +72,7 @@ class Fingerprint:
 
 
 @public
-def fingerprint(tensors: Any, *, device: Any = None) -> Fingerprint:
+def fingerprint(tensors: Data | Mapping[str, Data], *, device: DeviceLike | None = None) -> Fingerprint:
     """Fingerprint one tensor, or a mapping of names to tensors such as a state_dict, on any mix of devices.
 
     It binds names, dtypes, shapes and bytes. It does not bind order, strides, byte order, library or device.

@@ -16,24 +16,18 @@ from .._messages.pipeline import Consumer, pipe
 from .._public import public
 from .._runtime import NOTHING, Device, Memory, Queue, of_bytes
 from .._runtime.placement import place
+from ..typing import Data, DeviceLike, KeyLike, Native, PathLike
 from . import safetensors
 from .safetensors import Entry
 from .stored import SealedFile, open_stored
 from .weights import STORED_DTYPES, stored_bytes, weights
 
-Path = str | os.PathLike[str]
-
 
 @public
 def save_tensors(
-    tensors: Mapping[str, Any],
-    path: Path,
-    key: Any,
-    *,
-    metadata: Mapping[str, str] | None = None,
-    context: Any = b"",
-    device: Any = None,
-) -> None:
+    tensors: Mapping[str, Data], path: PathLike, key: KeyLike, *, metadata: Mapping[str, str] | None = None,
+    context: Data | str = b"", device: DeviceLike | None = None,
+) -> None:  # fmt: skip
     """Write named tensors, such as a state_dict, to an encrypted file that appears only once it is complete.
 
     They may be of any library, device and stride. Tied tensors are each written in full. The key has 16 or 32
@@ -53,15 +47,9 @@ def save_tensors(
 
 @public
 def load_tensors(
-    path: Path,
-    key: Any,
-    *,
-    names: Iterable[str] | None = None,
-    framework: str = "numpy",
-    to: Any = None,
-    context: Any = b"",
-    device: Any = None,
-) -> dict[str, Any]:
+    path: PathLike, key: KeyLike, *, names: Iterable[str] | None = None, framework: str = "numpy", to: object = None,
+    context: Data | str = b"", device: DeviceLike | None = None,
+) -> dict[str, Native]:  # fmt: skip
     """Read what `save_tensors` wrote, as arrays of "numpy", "torch", "cupy" or "jax" on the device `to`.
 
     Ciphertext goes to a GPU and is decrypted there. With `names`, only the header, the closing chunk and the chunks
@@ -81,7 +69,7 @@ def load_tensors(
 
 
 @public
-def load_metadata(path: Path, key: Any, *, context: Any = b"") -> dict[str, str]:
+def load_metadata(path: PathLike, key: KeyLike, *, context: Data | str = b"") -> dict[str, str]:
     """The metadata that `save_tensors` was given, or {}. Only the header and the closing chunk are verified."""
     cobblestone = Cobblestone(key, context)
     with open_stored(os.fspath(path)) as file:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from .._ir import W32, Value
+from .._ir.words import W32, Value
 
 BLOCK_SIZE = 16
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._ir import W32, Value
+from .._ir.words import W32, Value
 from .sha2 import SHA256
 
 add, rotr = W32.add, W32.rotr

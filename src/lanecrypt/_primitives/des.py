@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import TypeVar
 
-from .._ir import Value, gate
+from .._ir.words import Value, gate
 from .des_circuits import THREE_INPUT, TWO_INPUT
 
 BLOCK_SIZE = 8

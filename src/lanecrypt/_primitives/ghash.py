@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._ir import Value, widening_product
+from .._ir.words import Value, widening_product
 
 POLYNOMIAL = 0xC2 << 56
 """The high half of x^128 + x^127 + x^126 + x^121 + 1, less its leading term."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from .._ir import W32, Value
+from .._ir.words import W32, Value
 from .merkle_damgard import Hash, choose, parity
 
 add, rotl = W32.add, W32.rotl

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from .._ir import Value
+from .._ir.words import Value
 
 
 @dataclass(frozen=True, eq=False)

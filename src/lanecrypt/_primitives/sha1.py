@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from .._ir import W32, Value
+from .._ir.words import W32, Value
 from .merkle_damgard import Hash, choose, majority, parity
 
 add, rotl = W32.add, W32.rotl

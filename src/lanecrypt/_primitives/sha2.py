@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from .._ir import W32, W64, Ring, Value
+from .._ir.words import W32, W64, Ring, Value
 from .merkle_damgard import Hash, choose, majority
 
 PRIMES = [n for n in range(2, 410) if all(n % d for d in range(2, min(n, 21)))]

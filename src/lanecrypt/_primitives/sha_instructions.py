@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from .._ir import Target, Word, constant, intrinsic, join, weave
+from .._ir.program import Target
+from .._ir.words import Word, constant, intrinsic, join, weave
 from .merkle_damgard import Hash
 from .sha2 import SHA224, SHA256, SMALL
 

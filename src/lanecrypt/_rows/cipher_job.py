@@ -63,11 +63,8 @@ class CipherJob(RowJob):
         text: bool = False,
     ) -> None:  # fmt: skip
         self.cipher, self.decrypt, self.padded, self.nullify, self.text = cipher, decrypt, padded, nullify, text
-        self.header, self.serial, self.lane_limit = (
-            cipher.iv_size * draws_nonces,
-            cipher.chained and not decrypt,
-            cipher.lane_limit,
-        )
+        self.header, self.lane_limit = cipher.iv_size * draws_nonces, cipher.lane_limit
+        self.serial = cipher.chained and not decrypt
         self.measuring = self.forged = False
         extra, block = self.header + cipher.tag_size, cipher.block_size
         self.resize = (

@@ -6,8 +6,10 @@ from typing import Any
 
 from .._algorithms import cipher_named
 from .._algorithms.gcm.aead import BY_KEY_SIZE
+from .._interop.columns.ragged import Ragged
 from .._keys import fetched, key_memory
 from .._public import public
+from ..typing import Data, DeviceLike, KeyLike, Native, RowsLike
 from .cipher_job import CipherJob
 from .lazy import lazy_on_dask
 
@@ -23,9 +25,9 @@ def _raw_rows(
 @public
 @lazy_on_dask
 def raw_encrypt_rows(
-    rows: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
-    out: Any = None, device: Any = None,
-) -> Any:  # fmt: skip
+    rows: RowsLike, cipher: str, key: KeyLike | RowsLike, *, iv: RowsLike | None = None, aad: RowsLike | None = None,
+    padding: str | None = None, out: Data | Ragged | None = None, device: DeviceLike | None = None,
+) -> Native:  # fmt: skip
     """Encrypt each row in a raw mode. `key`, `iv` and `aad` are each one value, or rows matched by position."""
     return _raw_rows(rows, cipher, key, iv, aad, padding, out, device, False)
 
@@ -33,9 +35,9 @@ def raw_encrypt_rows(
 @public
 @lazy_on_dask
 def raw_decrypt_rows(
-    rows: Any, cipher: str, key: Any, *, iv: Any = None, aad: Any = None, padding: str | None = None,
-    out: Any = None, device: Any = None,
-) -> Any:  # fmt: skip
+    rows: RowsLike, cipher: str, key: KeyLike | RowsLike, *, iv: RowsLike | None = None, aad: RowsLike | None = None,
+    padding: str | None = None, out: Data | Ragged | None = None, device: DeviceLike | None = None,
+) -> Native:  # fmt: skip
     """Decrypt each row in a raw mode. A wrong GCM tag raises AuthenticationError, whose `index` is the row."""
     return _raw_rows(rows, cipher, key, iv, aad, padding, out, device, True)
 
@@ -49,7 +51,9 @@ def _sealed_rows(rows: Any, key: Any, aad: Any, device: Any, decrypt: bool, **op
 
 @public
 @lazy_on_dask
-def encrypt_rows(rows: Any, key: Any, *, aad: Any = None, device: Any = None) -> Any:
+def encrypt_rows(
+    rows: RowsLike, key: KeyLike, *, aad: RowsLike | None = None, device: DeviceLike | None = None
+) -> Native:
     """Encrypt each row with AES-GCM, as a random 12-byte nonce, the ciphertext and a 16-byte tag.
 
     That is the layout of Spark's aes_encrypt. `aad` is one value or a row for each row, and must be given
@@ -61,8 +65,9 @@ def encrypt_rows(rows: Any, key: Any, *, aad: Any = None, device: Any = None) ->
 @public
 @lazy_on_dask
 def decrypt_rows(
-    rows: Any, key: Any, *, aad: Any = None, errors: str = "raise", text: bool = False, device: Any = None
-) -> Any:
+    rows: RowsLike, key: KeyLike, *, aad: RowsLike | None = None, errors: str = "raise", text: bool = False,
+    device: DeviceLike | None = None,
+) -> Native:  # fmt: skip
     """Decrypt what `encrypt_rows` wrote. With `text`, rows are checked to be UTF-8 and come back as strings.
 
     A row that fails raises AuthenticationError, whose `index` is the lowest such row. With errors="null" it

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from .._algorithms.batch import Batch
 from .._algorithms.engine import Engine, spelled
+from .._interop.columns.ragged import Ragged
 from .._interop.columns.recognise import source_of
 from .._interop.columns.sources import Packed
 from .._layouts.rows import Rows
@@ -17,6 +17,7 @@ from .._public import public
 from .._runtime import CPU, Device, Memory, Queue
 from .._runtime.placement import named_device
 from .._runtime.threads import in_parallel
+from ..typing import Data, DeviceLike, KeyLike, Native, RowsLike
 from .driver import Row, RowJob
 from .lazy import lazy_on_dask
 from .results import keep_nulls, results_for
@@ -25,8 +26,9 @@ from .results import keep_nulls, results_for
 @public
 @lazy_on_dask
 def digest_rows(
-    rows: Any, algorithm: str, *, key: Any = None, hex: bool = False, out: Any = None, device: Any = None
-) -> Any:
+    rows: RowsLike, algorithm: str, *, key: KeyLike | None = None, hex: bool = False, out: Data | Ragged | None = None,
+    device: DeviceLike | None = None,
+) -> Native:  # fmt: skip
     """A digest for each row of a list, an array, a Ragged or a column. Null stays null.
 
     A list gives a list and a column a column, of str if `hex`. An array or a Ragged gives an (n, width) uint8

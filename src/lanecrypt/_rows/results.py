@@ -17,14 +17,9 @@ def output_for(source: Source, out: object) -> Output:
 
 
 def results_for(
-    queue: Queue,
-    source: Source,
-    survey: Survey,
-    width: int | None,
-    output: Output | None,
-    *inputs: Memory,
+    queue: Queue, source: Source, survey: Survey, width: int | None, output: Output | None, *inputs: Memory,
     in_place: bool = False,
-) -> Packed:
+) -> Packed:  # fmt: skip
     """Room beside the rows for results of one width, or else of the sizes that the survey found."""
     library, rows = source.library, survey.rows
     shape = (survey.result_total,) if width is None else (rows.count, width)

@@ -5,13 +5,16 @@ from __future__ import annotations
 from itertools import product
 
 from .._algorithms.gcm.kernels import differs
-from .._ir import Public, Target, Variable, Word, constant, group_of, loop, shuffle, when, word
+from .._ir.control import Variable, group_of, loop, when
+from .._ir.memory import Public
+from .._ir.program import Target
+from .._ir.words import Word, constant, shuffle, word
 from .._kernels import rows as kernel_rows
 from .._kernels.access import available, read, zero_past, zeros
 from .._layouts.rows import Rows
 from .._layouts.survey import erase, parts_for
 from .._layouts.trials import Trial, in_each_layout
-from .._runtime import Kernel, Memory, Queue
+from .._runtime import Kernel, Memory, Queue, threads
 
 
 def check_utf8(target: Target, /, rows: kernel_rows.Rows, parts: Word, verdicts: Public, failed: Public) -> None:
@@ -52,7 +55,9 @@ def _check(trial: Trial) -> None:
     for bad, size in product(([], [*map(bytes.fromhex, wrong.split())]), (17, 32, kernel_rows.SEGMENT_STEP + 1)):
         rows = trial.rows([each.rjust(size) for each in good + bad])[: len(good + bad)]
         verdicts = trial.expect(b"\1" * len(good) + b"\0" * len(bad), before=b"\1" * rows.count)
-        _UTF8.launch(trial.queue, 50, 0, rows=rows, parts=50, verdicts=verdicts, failed=trial.expect_flag(bool(bad)))
+        failed = trial.expect_flag(bool(bad))
+        with threads.limited_to(1):  # So much work is cut into shares, even on a CPU with one thread.
+            _UTF8.launch(trial.queue, 50, 1 << 32, rows=rows, parts=50, verdicts=verdicts, failed=failed)
 
 
 _UTF8 = Kernel(check_utf8, _check)

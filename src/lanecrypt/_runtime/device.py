@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from .._first_use import once_property
-from .._ir import Program, Target
+from .._ir.program import Program, Target
 from .memory import Memory
 
 if TYPE_CHECKING:

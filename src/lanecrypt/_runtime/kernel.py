@@ -7,7 +7,7 @@ from typing import cast
 
 from .._errors import DeviceError
 from .._first_use import FIRST_USE, once_property
-from .._ir import KernelFunction, attributes, signature, trace
+from .._ir.trace import KernelFunction, attributes, signature, trace
 from . import cache
 from .device import Compiled, Device
 

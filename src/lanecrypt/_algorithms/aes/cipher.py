@@ -6,7 +6,8 @@ import struct
 from typing import Any
 
 from ..._first_use import library
-from ..._ir import Keys, Pointer, Target
+from ..._ir.memory import Keys, Pointer
+from ..._ir.program import Target
 from ..._keys import expanded
 from ..._layouts.trials import Trial, in_each_layout, noise
 from ..._primitives import aes

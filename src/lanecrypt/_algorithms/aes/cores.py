@@ -8,29 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ..._ir import (
-    W32,
-    Keys,
-    Target,
-    Value,
-    Variable,
-    Variables,
-    Word,
-    barrier,
-    byteswap,
-    constant,
-    intrinsic,
-    join,
-    loop,
-    pick_bytes,
-    shared,
-    shuffle,
-    table,
-    thread,
-    together,
-    when,
-    word,
-)
+from ..._ir.control import Variable, Variables, barrier, loop, thread, together, when
+from ..._ir.memory import Keys, shared, table
+from ..._ir.program import Target
+from ..._ir.words import W32, Value, Word, byteswap, constant, intrinsic, join, pick_bytes, shuffle, word
 from ..._kernels.access import zeros
 from ..._primitives import aes
 from ..block_modes.core import Core, Keystream

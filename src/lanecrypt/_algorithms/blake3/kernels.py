@@ -6,32 +6,10 @@ import operator
 from collections.abc import Sequence
 from functools import reduce
 
-from ..._ir import (
-    Keys,
-    Pointer,
-    Public,
-    Target,
-    Value,
-    Variable,
-    Variables,
-    Word,
-    barrier,
-    constant,
-    group_of,
-    items,
-    join,
-    loop,
-    maximum,
-    minimum,
-    otherwise,
-    private,
-    select,
-    shared,
-    thread,
-    together,
-    when,
-    word,
-)
+from ..._ir.control import Variable, Variables, barrier, group_of, items, loop, otherwise, thread, together, when
+from ..._ir.memory import Keys, Pointer, Public, private, shared
+from ..._ir.program import Target
+from ..._ir.words import Value, Word, constant, join, maximum, minimum, select, word
 from ..._kernels.access import Reader, available, either, read
 from ..._kernels.lanes import Digests, Lanes
 from ..._kernels.rows import Order, Rows

@@ -24,10 +24,8 @@ class BlockMode(Cipher):
     def __init__(self, block: BlockCipher, mode: Mode, answers: Sequence[Answer] = ()) -> None:
         self.block, self.mode, self.name = block, mode, f"{block.name}-{mode}"
         self.key_size, self.cost, self.needs, self.chained = block.key_size, block.cost, block.needs, mode == "cbc"
-        self.iv_size, self.block_size = (
-            0 if mode == "ecb" else block.block_size,
-            1 if mode == "ctr" else block.block_size,
-        )
+        self.iv_size = 0 if mode == "ecb" else block.block_size
+        self.block_size = 1 if mode == "ctr" else block.block_size
         self.openssl = OpenSsl(block.in_openssl, mode.upper(), self.iv_size, block.timing_safe_in_openssl)
         self.answers = [each for each in answers if each.algorithm == self.name]
 

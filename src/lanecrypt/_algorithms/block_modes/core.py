@@ -6,7 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._ir import Keys, Target, Word
+from ..._ir.memory import Keys
+from ..._ir.program import Target
+from ..._ir.words import Word
 from ..._runtime import Memory, Queue
 
 Keystream = Callable[[Word], list[Word]]

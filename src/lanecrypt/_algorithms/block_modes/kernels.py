@@ -5,28 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
-from ..._ir import (
-    Keys,
-    Pointer,
-    Public,
-    Target,
-    Value,
-    Variable,
-    Variables,
-    Word,
-    byteswap,
-    constant,
-    group_of,
-    items,
-    join,
-    loop,
-    maximum,
-    minimum,
-    private,
-    reveal,
-    select,
-    word,
-)
+from ..._ir.control import Variable, Variables, group_of, items, loop
+from ..._ir.memory import Keys, Pointer, Public, private
+from ..._ir.program import Target
+from ..._ir.words import Value, Word, byteswap, constant, join, maximum, minimum, reveal, select, word
 from ..._kernels.access import Tile, available, either, read, write, zero_past, zeros
 from ..._kernels.rows import Order, Rows, Window
 from .core import BlockCipher, Core

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..._first_use import library
-from ..._ir import Target
+from ..._ir.program import Target
 from ..._keys import expanded
 from ..._runtime import Memory, Queue
 from ..block_modes.cipher import BlockMode

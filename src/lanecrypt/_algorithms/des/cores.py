@@ -4,24 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ..._ir import (
-    Keys,
-    Target,
-    Value,
-    Variables,
-    Word,
-    barrier,
-    gate,
-    join,
-    loop,
-    pick_bytes,
-    private,
-    shared,
-    table,
-    together,
-    weave,
-    word,
-)
+from ..._ir.control import Variables, barrier, loop, together
+from ..._ir.memory import Keys, private, shared, table
+from ..._ir.program import Target
+from ..._ir.words import Value, Word, gate, join, pick_bytes, weave, word
 from ..._primitives import des
 from ..block_modes.core import Core
 

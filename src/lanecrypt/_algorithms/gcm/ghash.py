@@ -6,28 +6,10 @@ import operator
 from collections.abc import Sequence
 from functools import reduce
 
-from ..._ir import (
-    Keys,
-    Pointer,
-    Target,
-    Value,
-    Variable,
-    Word,
-    barrier,
-    byteswap,
-    constant,
-    intrinsic,
-    join,
-    loop,
-    pick_bytes,
-    select,
-    shared,
-    shuffle,
-    thread,
-    together,
-    when,
-    word,
-)
+from ..._ir.control import Variable, barrier, loop, thread, together, when
+from ..._ir.memory import Keys, Pointer, shared
+from ..._ir.program import Target
+from ..._ir.words import Value, Word, byteswap, constant, intrinsic, join, pick_bytes, select, shuffle, word
 from ..._primitives import ghash
 
 TABLE_SIZE = 256 * 256

@@ -7,35 +7,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
 
-from ..._ir import (
-    Keys,
-    Pointer,
-    Public,
-    Target,
-    Value,
+from ..._ir.control import (
     Variable,
     Variables,
-    Word,
     barrier,
-    byteswap,
-    constant,
     group_of,
     interleaved,
-    join,
     loop,
-    maximum,
-    minimum,
     otherwise,
-    reveal,
-    select,
     share,
-    shared,
     teams,
     thread,
     together,
     when,
-    word,
 )
+from ..._ir.memory import Keys, Pointer, Public, shared
+from ..._ir.program import Target
+from ..._ir.words import Value, Word, byteswap, constant, join, maximum, minimum, reveal, select, word
 from ..._kernels.access import Tile, available, either, read, write, zero_past, zeros
 from ..._kernels.rows import Rows, segments
 from ..aes import cores
@@ -257,15 +245,11 @@ def gcm_segments(
         size = minimum(word(given.size), made.size)
         end = minimum(stop, size)
         with when((size >= shortest) & (start < end)):
-            (first,) = (
-                either(
-                    ivs.count == 0,
-                    lambda: [counter.load(0, 32, 4)],
-                    lambda: [first_counter(read(ivs.row(index).slice(0, NONCE_SIZE), 0, 16))],
-                    [zeros(16)],
-                )
-                if public_count
-                else [counter.load(0, 32, 4)]
+            (first,) = either(
+                ivs.count == 0 if public_count else True,
+                lambda: [counter.load(0, 32, 4)],
+                lambda: [first_counter(read(ivs.row(index).slice(0, NONCE_SIZE), 0, 16))],
+                [zeros(16)],
             )
             ends = given.slice(skip + start, end - start), made.slice(header - skip + start, end - start)
             total = pass_.run(*ends, first, (before + start >> 4).to(32), public_count)

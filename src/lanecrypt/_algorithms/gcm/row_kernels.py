@@ -6,26 +6,10 @@ import operator
 from collections.abc import Sequence
 from functools import reduce
 
-from ..._ir import (
-    Keys,
-    Pointer,
-    Public,
-    Target,
-    Value,
-    Variable,
-    Word,
-    byteswap,
-    constant,
-    group_of,
-    items,
-    join,
-    loop,
-    maximum,
-    minimum,
-    select,
-    when,
-    word,
-)
+from ..._ir.control import Variable, group_of, items, loop, when
+from ..._ir.memory import Keys, Pointer, Public
+from ..._ir.program import Target
+from ..._ir.words import Value, Word, byteswap, constant, join, maximum, minimum, select, word
 from ..._kernels.access import Reader, available, read, write, zero_past, zeros
 from ..._kernels.rows import Order, Rows
 from ..aes.cores import aes_core

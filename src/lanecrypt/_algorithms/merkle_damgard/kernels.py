@@ -5,31 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
-from ..._ir import (
-    Keys,
-    Pointer,
-    Target,
-    Value,
-    Variables,
-    Word,
-    barrier,
-    byteswap,
-    constant,
-    current,
-    group_of,
-    items,
-    join,
-    loop,
-    maximum,
-    minimum,
-    otherwise,
-    select,
-    shared,
-    thread,
-    when,
-    wide,
-    word,
-)
+from ..._ir.control import Variables, barrier, group_of, items, loop, otherwise, thread, when
+from ..._ir.memory import Keys, Pointer, shared
+from ..._ir.program import Target, current
+from ..._ir.words import Value, Word, byteswap, constant, join, maximum, minimum, select, wide, word
 from ..._kernels.access import Reader, either, zeros
 from ..._kernels.lanes import Digests, Lanes
 from ..._kernels.rows import Order, Rows, Window

@@ -10,7 +10,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from ..._ir import Pointer, Target, Word, constant, group_of, items, join, minimum, select, word
+from ..._ir.control import group_of, items
+from ..._ir.memory import Pointer
+from ..._ir.program import Target
+from ..._ir.words import Word, constant, join, minimum, select, word
 from ..._kernels.access import Reader, available, either
 from ..._kernels.lanes import Digests
 from ..._kernels.rows import Order, Rows

@@ -75,7 +75,8 @@ class UnchunkedSource(ChunkedSource):
 
     def collect(self, queue: Queue, results: Iterable[Packed], text: bool) -> Any:
         if not isinstance(self.library, OneArray):
-            return as_large(*results, text=text)
+            (only,) = results
+            return as_large(only, text)
         bitmap = None
         for first, result in self.library.join(results, ragged=True):
             if (bits := bitmap_of(result.valid)) is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..._layouts.survey import Survey
 from ..._public import public
 from ..._runtime import CPU, NOTHING, Memory, Queue
 from ..arrays.data import exact, flat
+from ..arrays.protocols import Data
 from ..arrays.tensors import Tensor, describe
 
 
@@ -24,7 +26,7 @@ class Ragged:
 
     __module__ = "lanecrypt"
 
-    def __init__(self, data: Any, offsets: Any, valid: Any = None) -> None:
+    def __init__(self, data: Data, offsets: Data | Sequence[int], valid: Data | Sequence[bool] | None = None) -> None:
         self._data = data
         self._offsets = np.array(offsets) if isinstance(offsets, list | tuple | range) else offsets
         self._valid = np.array(valid, bool) if isinstance(valid, list | tuple) else valid

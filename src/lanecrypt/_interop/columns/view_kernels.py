@@ -2,21 +2,10 @@
 
 from __future__ import annotations
 
-from ..._ir import (
-    Pointer,
-    Public,
-    Target,
-    Variable,
-    constant,
-    items,
-    join,
-    minimum,
-    otherwise,
-    reveal,
-    select,
-    when,
-    word,
-)
+from ..._ir.control import Variable, items, otherwise, when
+from ..._ir.memory import Pointer, Public
+from ..._ir.program import Target
+from ..._ir.words import constant, join, minimum, reveal, select, word
 from ..._kernels.access import read, zero_past
 from ..._kernels.rows import Rows
 

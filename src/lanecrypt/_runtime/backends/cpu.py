@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from ..._first_use import once, once_property
-from ..._ir import Program, Target
 from ..._ir.llvm import print_llvm
+from ..._ir.program import Program, Target
 from .. import threads
 from ..device import Compiled, Device
 from ..memory import Memory, new_memory, with_cleanup

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..._errors import DeviceError
 from ..._first_use import once, once_property
-from ..._ir import Program, Target
 from ..._ir.c import CUDA, print_c
+from ..._ir.program import Program, Target
 from ..device import Compiled, Device
 from ..memory import UNKNOWN_STREAM, Memory, with_cleanup
 from .cpu import CPU

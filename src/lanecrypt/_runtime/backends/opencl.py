@@ -16,8 +16,8 @@ from typing import Any
 
 from ..._errors import DeviceError
 from ..._first_use import once, once_property
-from ..._ir import Program, Target
 from ..._ir.c import OPENCL, print_c
+from ..._ir.program import Program, Target
 from ..device import Compiled, Device
 from ..memory import Memory, with_cleanup
 from ..queue import Queue

@@ -1,0 +1,60 @@
+"""A type checker can use the public signatures: it accepts the manual's examples, and refuses mistakes."""
+
+import inspect
+import subprocess
+import sys
+import typing
+from pathlib import Path
+
+import pytest
+
+import lanecrypt as lc
+from manual import DOCS, ROOT, blocks
+
+MISTAKES = [
+    'lc.digest("text", "sha256")',
+    'lc.encrypt(b"data", "a passphrase")',
+    'lc.encrypt(b"data", lambda: "a passphrase")',
+    'lc.encrypt(b"data", b"key").shape',
+    'lc.encrypt_stream("path", sys.stdout.buffer, b"key")',
+    'lc.digest_rows([1, 2], "sha256")',
+    'lc.digest(b"data", "sha256", device=0)',
+    'lc.hasher("sha256").update([b"data"])',
+    'lc.fingerprint({"name": 1.5})',
+    "lc.devices()[0].title",
+]
+
+
+def public_calls():
+    for module in lc, lc.hazmat:
+        for value in (getattr(module, name) for name in module.__all__):
+            members = vars(value).items() if inspect.isclass(value) else [("call", value)]
+            for name, member in members:
+                call = getattr(member, "__func__", member)
+                if inspect.isfunction(call) and (name == "__init__" or not name.startswith("_")):
+                    yield call
+
+
+@pytest.mark.parametrize("call", [*public_calls()], ids=lambda call: call.__qualname__)
+def test_no_parameter_is_any_and_the_result_has_a_public_name(call):
+    hints = typing.get_type_hints(call)
+    result = hints.pop("return")
+    if not call.__qualname__.startswith("DeviceArray"):  # It is only ever a result.
+        assert hints.keys() == inspect.signature(call).parameters.keys() - {"self", "cls"}
+        assert [name for name, hint in hints.items() if typing.Any in (hint, *typing.get_args(hint))] == []
+    for kind in result, *typing.get_args(result):
+        assert not kind.__module__.startswith("lanecrypt") or getattr(lc, kind.__name__) is kind
+
+
+def test_mypy_accepts_the_examples_and_refuses_mistakes(tmp_path):
+    pytest.importorskip("mypy")
+    for page in ROOT / "README.md", DOCS / "guide.md":
+        for number, code in enumerate(blocks(page, "python")):
+            (tmp_path / f"{page.stem}_{number}.py").write_text(code)
+    (tmp_path / "mistakes.py").write_text("\n".join(["import sys, lanecrypt as lc", *MISTAKES]))
+    (tmp_path / "lanecrypt").symlink_to(Path(lc.__file__).parent)
+    options = "--check-untyped-defs", "--ignore-missing-imports", "--follow-imports=silent"
+    command = [sys.executable, "-m", "mypy", *options, "--no-error-summary", *map(str, tmp_path.glob("*.py"))]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900).stdout
+    refused = {line.partition(": error")[0] for line in report.splitlines() if ": error" in line}
+    assert refused == {f"mistakes.py:{2 + i}" for i in range(len(MISTAKES))}, report
