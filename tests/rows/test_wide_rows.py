@@ -10,8 +10,11 @@ from lanecrypt._algorithms.aes.cipher import AesCipher
 from lanecrypt._algorithms.des.cipher import DesCipher
 from lanecrypt._algorithms.gcm import aead as gcm
 from lanecrypt._algorithms.merkle_damgard import engine as merkle_damgard
+from lanecrypt._interop.arrays.data import Output
+from lanecrypt._interop.arrays.tensors import describe
 from lanecrypt._rows import driver
 from lanecrypt._runtime import device as devices
+from lanecrypt._runtime import find
 from paths import BACK_ENDS, GCM, on_paths
 from samples import arguments, flipped, hash_key, listed, matrix, messages_of, noise, ragged, row_arguments, unit
 
@@ -172,14 +175,18 @@ def test_cipher_rows_longer_than_a_window(device, library, name, own_keys, small
         assert hazmat.decrypt_rows(ragged(sealed, library.put), name, device=device, **options).tolist() == messages
 
 
-@everywhere
 @pytest.mark.parametrize("name", ["aes-128-ctr", "aes-192-cbc"])
-def test_windows_in_place(device, library, name, small_windows):
+def test_windows_in_place_in_a_devices_own_memory(device_name, name, small_windows, monkeypatch):
+    monkeypatch.setattr(Output, "result", lambda output: None)  # No array library can show OpenCL's memory.
     plain, options = matrix(33, 3 * WINDOW + 16), row_arguments(name, 33)
-    hazmat.encrypt_rows(rows := library.put(plain), name, out=rows, device=device, **options)
-    assert listed(library.get(rows)) == references.encrypt_rows(listed(plain), name, **options)
-    hazmat.decrypt_rows(rows, name, out=rows, device=device, **options)
-    assert np.array_equal(library.get(rows), plain)
+    with find(device_name).queue() as queue:
+        rows = describe(plain.copy())
+        rows.memory = queue.local(rows.memory)
+        queue.wait()
+        hazmat.encrypt_rows(rows, name, out=rows, **options)
+        assert queue.read(rows.memory) == b"".join(references.encrypt_rows(listed(plain), name, **options))
+        hazmat.decrypt_rows(rows, name, out=rows, **options)
+        assert queue.read(rows.memory) == plain.tobytes()
 
 
 @everywhere
