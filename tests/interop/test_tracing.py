@@ -17,6 +17,10 @@ ROWS = matrix(64, 48)
 REPLAYABLE = {
     "sha256": (lambda rows: lc.digest_rows(rows, "sha256"), lambda rows: references.digests(rows, "sha256")),
     "blake3": (lambda rows: lc.digest_rows(rows, "blake3"), lambda rows: references.digests(rows, "blake3")),
+    "transposed": (
+        lambda rows: lc.digest_rows(rows.T, "md5"),
+        lambda rows: references.digests([*map(bytes, zip(*rows, strict=True))], "md5"),
+    ),
     "ecb": (
         lambda rows: hazmat.encrypt(rows, "aes-256-ecb", KEY),
         lambda rows: [references.encrypt(b"".join(rows), "aes-256-ecb", KEY)],
@@ -30,7 +34,7 @@ NOT_REPLAYABLE = {
     "encrypt": (lambda rows: lc.encrypt(rows, KEY), "keystream"),
     "encrypt_rows": (lambda rows: lc.encrypt_rows(rows, KEY), "nonces"),
     "encrypt on the cpu": (lambda rows: lc.encrypt(rows, KEY, device="cpu"), "needs the host"),
-    "encrypt into out": (lambda rows: lc.encrypt(bytes(100), KEY, out=rows), "needs the host"),
+    "encrypt into out": (lambda rows: lc.encrypt(bytes(100), KEY, out=rows), "keystream"),
     "decrypt": (lambda rows: lc.decrypt(rows, KEY), "needs the host"),
     "decrypt_rows": (lambda rows: lc.decrypt_rows(rows, KEY), "needs the host"),
     "gcm": (lambda rows: hazmat.encrypt(rows, "aes-256-gcm", **GCM), "needs the host"),
@@ -38,7 +42,7 @@ NOT_REPLAYABLE = {
     "digest": (lambda rows: lc.digest(rows, "blake3"), "needs the host"),
     "a chain": (lambda rows: lc.digest(rows, "sha256"), "needs the host"),
     "hasher": (lambda rows: lc.hasher("blake3").update(rows), "on the host"),
-    "strided": (lambda rows: lc.digest_rows(rows.T, "sha256"), "needs the host"),
+    "strided": (lambda rows: lc.digest_rows(rows.reshape(8, 8, 48)[::2, ::3, ::5], "sha256"), "needs the host"),
     "ragged": (lambda rows: lc.Ragged(rows, [0, 5]), "needs the host"),
     "out on the host": (lambda rows: lc.digest_rows(rows, "md5", out=np.empty(1024, np.uint8)), "needs the host"),
     "fingerprint": (lc.fingerprint, "needs the host"),

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from .aes import cipher as aes
-from .blake3 import engine as blake3
+from .aes.cipher import CIPHERS as AES_MODES
+from .blake3.engine import BLAKE3
 from .cipher import Cipher
-from .des import cipher as des
+from .des.cipher import CIPHERS as DES_MODES
 from .engine import Engine
-from .gcm import aead as gcm
-from .merkle_damgard import engine as merkle_damgard
-from .parsha import engine as parsha
+from .gcm.aead import CIPHERS as GCM
+from .merkle_damgard.engine import ENGINES as CHAINS
+from .parsha.engine import PARSHA256
 
 HASHES: dict[str, Engine] = {}
 CIPHERS: dict[str, Cipher] = {}
@@ -27,7 +27,7 @@ def register(*algorithms: Engine | Cipher) -> None:
             CIPHERS[each.name] = each
 
 
-register(*merkle_damgard.ENGINES, blake3.BLAKE3, parsha.PARSHA256, *aes.CIPHERS, *gcm.CIPHERS, *des.CIPHERS)
+register(*CHAINS, BLAKE3, PARSHA256, *AES_MODES, *GCM, *DES_MODES)
 
 
 def _quoted(name: str) -> str:

@@ -46,7 +46,7 @@ class Batch:
     @property
     def size(self) -> int:
         """About how many bytes the rows have."""
-        return self.survey.total * self.rows.count // self.survey.rows.count
+        return self.survey.total * self.rows.count // max(self.survey.rows.count, 1)
 
     def lane_order(self, queue: Queue) -> Memory:
         """The order in which lanes should take the rows, so that they finish together."""

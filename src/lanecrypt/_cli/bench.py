@@ -52,10 +52,8 @@ def bench(
         os.environ.update(LANECRYPT_THREADS=str(threads), POLARS_MAX_THREADS=str(threads))
     if not {*(places := _items(data))} <= {"host", "resident", "bytes"}:
         raise ValueError("--data takes host, resident or bytes, or several with commas")
-    chosen, sizes = (
-        catalogue.chosen(_items(cases) or ["quick"]),
-        [parse_size(each) for each in _items(size) or ["64MiB"]],
-    )
+    chosen = catalogue.chosen(_items(cases) or ["quick"])
+    sizes = [parse_size(each) for each in _items(size) or ["64MiB"]]
     devices = _devices(_items(device), shared_memory)
     trials = run.plan(chosen, sizes, devices, places)
     measured = {each: limits_of(each) if limits else None for each in devices if each}

@@ -92,7 +92,8 @@ def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sin
     if isinstance(source, Memory) and not to_host and all(part.device is queue.space for part in parts):
         return Plan(4 * PIECE if sum(not end.plain for end in ends) == 1 else 2 * PIECE)
     # On its way over the bus, a piece may have a pinned buffer and two on the device.
-    return Plan(max(min(size // 8, 28 << 20 if apart else PIECE), 4 << 20), 4 if apart else 3, apart)
+    piece = max(min(size // 8, 28 << 20), 4 << 20) if transform else PIECE
+    return Plan(piece, 4 if apart else 3, apart)
 
 
 class _Slot:
@@ -211,9 +212,9 @@ class _Pipeline:
     def _transformed(self, slot: _Slot, piece: _Piece) -> _Piece:
         """Its result is then in the sink, or where a Consumer wants it."""
         queue, transform, sink, (data, at, last, final) = slot.queue, self.transform, self.sink, piece
-        start, stop = (
-            (transform.size(at, False), transform.size(at + data.size, last)) if transform else (at, at + data.size)
-        )
+        start, stop = at, at + data.size
+        if transform:
+            start, stop = transform.size(start, False), transform.size(stop, last)
         place = sink[start:stop] if isinstance(sink, Memory) else None
         if transform:
             direct = place is not None and place.size == stop - start and queue.owns(place)

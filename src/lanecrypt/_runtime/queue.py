@@ -87,7 +87,7 @@ class Queue(ABC):
         return memory
 
     def mailbox(self, size: int) -> Memory:
-        """A few zeros for a kernel to answer in, which are quick to `read`. They hold no secret, and are reused."""
+        """A few zeros for a kernel to answer in, which are quick to `read`. They last until the next are taken."""
         return self.zeros(size)
 
     def keep(self, size: int) -> Memory:

@@ -103,9 +103,8 @@ class _Keyed(KeyedCipher):
         if summed:
             sums, work = queue.zeros(16 * rows.count), min(work, 4 * _LONG_ROW * rows.count)
             self.segments(queue, rows, out, batch.size, sums, ivs=ivs, header=header, shortest=_LONG_ROW)
-        order, work = (
-            (NOTHING, 0) if summed and batch.survey.shortest >= 2 * _LONG_ROW else (batch.lane_order(queue), work)
-        )
+        only_tags = summed and batch.survey.shortest >= 2 * _LONG_ROW
+        order, work = (NOTHING, 0) if only_tags else (batch.lane_order(queue), work)
         _ROWS.launch(
             queue, rows.count, work + 200 * rows.count, key_size=self.key_size, decrypt=self.decrypt,
             own_keys=self.keys is NOTHING, summed=summed, rows=rows, out=out, ivs=ivs, aads=batch.aads,

@@ -39,7 +39,7 @@ class _Chain(HashState):
     """Our own kernel. Between calls, the state and the unfinished block are on the host."""
 
     def __init__(self, algorithm: Hash) -> None:
-        self.algorithm, self.state, self.tail, self.absorbed = (algorithm, algorithm.initial_bytes.ljust(64), b"", 0)
+        self.algorithm, self.state, self.tail, self.absorbed = algorithm, algorithm.initial_bytes.ljust(64), b"", 0
 
     def _absorb(self, queue: Queue, data: Memory, final: bool = False) -> None:
         if data.size or final:

@@ -206,7 +206,7 @@ class Parsha256(Engine):
         steps = np.maximum(sizes + 32, 2 * algorithm.step)
         classes = np.where(sizes <= algorithm.leaf_size, 0, steps // algorithm.step - -steps // algorithm.step)
         order = np.argsort(classes).astype(np.uint32)
-        local, edges = (queue.local(of_array(order)), [0, *np.flatnonzero(np.diff(classes[order])) + 1, rows.count])
+        local, edges = queue.local(of_array(order)), [0, *np.flatnonzero(np.diff(classes[order])) + 1, rows.count]
         for start, stop in pairwise(edges):
             _same_shape(queue, algorithm, rows, local[4 * start : 4 * stop], int(sizes[order[start]]), out, as_hex)
 

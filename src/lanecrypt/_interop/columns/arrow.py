@@ -95,12 +95,8 @@ class _Array:
 
     def __init__(self, array: Any) -> None:
         self.buffers = [*map(_memory, array.buffers())]
-        self.array, self.form, self.offset, self.nulls = (
-            array,
-            _forms().get(array.type.id),
-            array.offset,
-            array.null_count,
-        )
+        self.array, self.offset, self.nulls = array, array.offset, array.null_count
+        self.form = _forms().get(array.type.id)
         self.values = None if self.form else _Array(array.dictionary)
         self.texts = Buffers(self.buffers[2:]) if self.form and self.form.is_view else None
 

@@ -108,7 +108,7 @@ class CpuQueue(Queue):
         return self
 
     def mailbox(self, size: int) -> Memory:
-        return new_memory(size)
+        return self.scratch(size)  # So little comes as zeros.
 
     def launch(self, kernel: Compiled, amount: int, work: int, values: tuple[int, ...], owners: object) -> None:
         items = -(-amount // kernel.unit)
