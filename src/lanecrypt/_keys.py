@@ -68,6 +68,8 @@ def fetched(key: object) -> object:
     """What a `key=` stands for, which for a function is its result. A call asks only once."""
     if not callable(key):
         return key
+    if key is generate_key:
+        raise TypeError("generate_key as key= would make a key that nobody keeps; call it, and keep its result")
     if (result := key()) is None or callable(result):
         raise TypeError(f"the key function must return the key, but it returned {type(result).__name__}")
     return result

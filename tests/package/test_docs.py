@@ -90,9 +90,7 @@ PUBLIC = [*(name for name in lc.__all__ if name != "hazmat"), *(f"hazmat.{name}"
 def test_the_reference_gives_a_public_name_with_its_signature(name):
     value, reference = reduce(getattr, name.split("."), lc), read(DOCS / "reference.md")
     results = lc.Fingerprint, lc.Hasher, lc.DeviceInfo, lc.DeviceArray
-    if value in results or (
-        inspect.isclass(value) and issubclass(value, Exception)
-    ):
+    if value in results or (inspect.isclass(value) and issubclass(value, Exception)):
         assert f"`lc.{name}`" in reference
     else:
         bare = [each.replace(annotation=each.empty) for each in inspect.signature(value).parameters.values()]

@@ -29,7 +29,8 @@ def parse_key(data: bytes) -> bytes:
 
 
 def read_key_file(path: str | os.PathLike[str]) -> bytes:
-    name = os.fspath(path)
+    if not isinstance(name := os.fspath(path), str):
+        raise TypeError("the path of a key file must be text, not bytes; for the bytes of a key, use Key(raw)")
     if re.fullmatch(r"[0-9a-fA-F]{16,}", name) and not os.path.exists(name):
         raise ValueError("there is no such key file, and its name looks like a key; put the key in a file")
     with open(name, "rb") as file:

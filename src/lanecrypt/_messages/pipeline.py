@@ -123,13 +123,14 @@ class _Pipeline:
         spans: Sequence[range] | None,
     ) -> None:  # fmt: skip
         self.queue, self.source, self.transform, self.sink = queue, source, transform, sink
-        self.step, self.depth, self.apart = plan(queue, source, transform, sink)
+        step, self.depth, self.apart = plan(queue, source, transform, sink)
         if transform:
-            self.step = max((self.step - _SLACK) // max(transform.unit, transform.size(transform.unit, False)), 1)
-            self.step *= transform.unit
+            unit = transform.unit
+            step = max((step - _SLACK) // max(unit, transform.size(unit, False)), 1) * unit
+        self.step = step
         if isinstance(source, Memory):
             whole = [range(source.size)] if spans is None else spans
-            self.spans = [span[at : at + self.step] for span in whole for at in range(0, len(span) or 1, self.step)]
+            self.spans = [span[at : at + step] for span in whole for at in range(0, len(span) or 1, step)]
             self.depth = min(self.depth, len(self.spans))
         else:
             self.depth = min(self.depth, -(-source.expected // self.step))
@@ -148,7 +149,7 @@ class _Pipeline:
         if self.apart and isinstance(self.source, Memory) and isinstance(self.sink, Memory):
             return threads.in_parallel(partial(self._work, deque(range(len(self.spans)))), self.depth)
         with ExitStack() as stack:
-            slots = [_Slot(stack.enter_context(self.queue.sibling())) for _ in range(self.depth)]
+            slots = [_Slot(stack.enter_context(own.queue.sibling())) for _ in range(self.depth)]
             threads.in_order(partial(self._make_ahead, slots), partial(self._deliver_and_wait, own), self.depth)
 
     def _wait_for_callers_work(self) -> None:

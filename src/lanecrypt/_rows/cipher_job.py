@@ -55,7 +55,6 @@ class _Companion:
 class CipherJob(RowJob):
     """If it `draws_nonces`, each sealed row begins with its own. If it is to `nullify`, a bad row becomes null."""
 
-    most_rows = 1 << 23
     _keyed: KeyedCipher | None = None
 
     def __init__(
@@ -66,6 +65,7 @@ class CipherJob(RowJob):
         self.header, self.lane_limit = cipher.iv_size * draws_nonces, cipher.lane_limit
         self.serial = cipher.chained and not decrypt
         self.measuring = self.forged = False
+        self.most_rows = 1 << 23 if cipher.tag_size else 1 << 30  # Only nonces and sums need memory for each row.
         extra, block = self.header + cipher.tag_size, cipher.block_size
         self.resize = (
             Resize(block, block) if padded and not decrypt else Resize(shrink=extra) if decrypt else Resize(extra)

@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 from .._errors import Error
 from .._interop.arrays.data import on_host
 from .._interop.columns.recognise import is_one_value, source_of
-from .._keys import Key, key_memory
+from .._keys import Key, fetched, key_memory
 from .._runtime import CPU
 
 P = ParamSpec("P")
@@ -56,7 +56,7 @@ class _Task:
     def __call__(self, *parts: Any, partition_info: dict[str, Any] | None = None) -> Any:
         arguments = dict(self.fixed)
         if callable(arguments.get("key")):
-            arguments["key"] = _one_value(arguments["key"](), "the result of key()")
+            arguments["key"] = _one_value(fetched(arguments["key"]), "the result of key()")
             self.rehearse(arguments)
         try:
             return self.call(**arguments, **dict(zip(self.columns, parts, strict=True)))

@@ -134,6 +134,7 @@ def test_what_is_not_a_key_is_refused_and_not_shown(call):
         refusal(ValueError, "wiped", call, key, SHORT)
     for key in lambda: None, lambda: lambda: KEY:
         refusal(TypeError, "key function must return the key", call, key, SHORT)
+    refusal(TypeError, "nobody keeps", call, lc.generate_key, SHORT)
     for key in KEY.decode(), KEY.hex, lambda: 5:
         refusal(TypeError, "key", call, key, SHORT)
 
@@ -256,6 +257,7 @@ def test_dask_copies_a_key_at_once_and_calls_a_function_for_each_partition(call)
         assert list(lazy.compute(scheduler="sync")) == expected and fetch.call_count == 3
     refusal(PermissionError, "says no", call(column, Mock(side_effect=PermissionError("says no"))).compute)
     refusal(TypeError, "key", call(column, lambda: None).compute)
+    refusal(TypeError, "nobody keeps", call(column, lc.generate_key).compute)
 
 
 @each_of(WITH_CONTEXT)
