@@ -1,5 +1,7 @@
 """Rows that warps share, that are set aside, or that a lane takes a window at a time."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -12,10 +14,12 @@ from lanecrypt._algorithms.gcm import aead as gcm
 from lanecrypt._algorithms.merkle_damgard import engine as merkle_damgard
 from lanecrypt._interop.arrays.data import Output
 from lanecrypt._interop.arrays.tensors import describe
+from lanecrypt._interop.columns.sources import ListSource
 from lanecrypt._rows import driver
 from lanecrypt._runtime import device as devices
 from lanecrypt._runtime import find
 from paths import BACK_ENDS, GCM, on_paths
+from pieces import use_pieces_of
 from samples import arguments, flipped, hash_key, listed, matrix, messages_of, noise, ragged, row_arguments, unit
 
 KEY, OVERHEAD = noise(32), 28
@@ -198,3 +202,31 @@ def test_windows_of_the_real_size(device, library, monkeypatch):
     sealed = hazmat.encrypt_rows(rows, "aes-192-cbc", device=device, **options)
     assert sealed.tolist() == references.encrypt_rows(messages, "aes-192-cbc", **options)
     assert hazmat.decrypt_rows(sealed, "aes-192-cbc", device=device, **options).tolist() == messages
+
+
+@pytest.mark.parametrize("own", [False, True], ids=["one aad", "an aad for each row"])
+@pytest.mark.parametrize("device_name", ["opencl", "cuda"], indirect=True)
+def test_associated_data_counts_towards_the_length_of_a_launch(device_name, own, monkeypatch):
+    aad, counts, launches = noise(4000), [], devices.Compiled.launches
+    sealed = sealed_elsewhere([b"a"] * 100, aad=aad)
+    lc.decrypt_rows(sealed, KEY, aad=aad, device=device_name)
+    monkeypatch.setattr(devices, "_MOST_WORK", 200_000)
+    monkeypatch.setattr(devices.Compiled, "launches", lambda *x: counts.append(len(each := launches(*x))) or each)
+    assert lc.decrypt_rows(sealed, KEY, aad=[aad] * 100 if own else aad, device=device_name) == [b"a"] * 100
+    assert max(counts) > 4
+
+
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview, lambda data: memoryview(data * 2)[::2]])
+def test_a_long_item_of_a_list_is_not_copied(kind, monkeypatch):
+    monkeypatch.setattr(ListSource, "_BATCH_SIZE", 1 << 20)
+    use_pieces_of(monkeypatch, 1)
+    monkeypatch.setattr(driver, "PIECE", 1 << 20)
+    rows = [b"before", kind(noise(size := 8 << 20)), None, b"after"]
+    lc.encrypt_rows(rows, KEY, device="cpu")
+    tracemalloc.start()
+    try:
+        sealed = lc.encrypt_rows(rows, KEY, device="cpu")
+        assert size < tracemalloc.get_traced_memory()[1] < 1.5 * size
+    finally:
+        tracemalloc.stop()
+    assert [references.open_row(row, KEY) for row in sealed] == [row and bytes(row) for row in rows]

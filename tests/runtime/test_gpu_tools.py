@@ -36,7 +36,10 @@ def test_table_lookups_never_conflict(cuda, shared_kib):
     counts = [
         (each["Kernel Name"], *(int(each[name].replace(",", "")) for name in (needed, ideal))) for each in launches
     ]
-    assert all(wavefronts == fewest > 0 for _, wavefronts, fewest in counts), counts
+    assert counts[: len(counts) // 2] == counts[len(counts) // 2 :], "random and constant data differ"
+    # Where 18 warps add up their shares, eight threads meet at each word four times, whatever the data.
+    allowed = {"lanecrypt_gcm_chunks": (0, 18 * 4 * 7)}
+    assert [each for each in counts if each[1] - each[2] not in allowed.get(each[0], [0]) or not each[2]] == []
 
 
 @pytest.mark.parametrize("check", ["memcheck", "racecheck", "synccheck"])

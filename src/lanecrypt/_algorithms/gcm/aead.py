@@ -105,9 +105,11 @@ class _Keyed(KeyedCipher):
             self.segments(queue, rows, out, batch.size, sums, ivs=ivs, header=header, shortest=_LONG_ROW)
         only_tags = summed and batch.survey.shortest >= 2 * _LONG_ROW
         order, work = (NOTHING, 0) if only_tags else (batch.lane_order(queue), work)
+        aads, gpu = batch.aads, queue.device.target.gpu  # Only on a GPU does the size of their memory bound rows.
+        work += 4 * (aads.data.size * gpu if aads.index_size else aads.width * rows.count)
         _ROWS.launch(
             queue, rows.count, work + 200 * rows.count, key_size=self.key_size, decrypt=self.decrypt,
-            own_keys=self.keys is NOTHING, summed=summed, rows=rows, out=out, ivs=ivs, aads=batch.aads,
+            own_keys=self.keys is NOTHING, summed=summed, rows=rows, out=out, ivs=ivs, aads=aads,
             key_rows=batch.keys, order=order, header=header, long=_LONG_ROW, sums=sums, verdicts=batch.verdicts.data,
             failed=failed, keys=self.keys,
         )  # fmt: skip

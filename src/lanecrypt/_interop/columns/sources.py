@@ -16,12 +16,12 @@ from ..._layouts.rows import Rows
 from ..._layouts.survey import Survey
 from ..._runtime import NOTHING, UNKNOWN_STREAM, Memory, Queue, of_array, of_bytes
 from ..arrays.data import Output
-from ..arrays.libraries import NUMPY, Library
+from ..arrays.libraries import BUFFERS, NUMPY, Library
 from ..arrays.tensors import Tensor, c_strides, describe
 from .ragged import Ragged
 
 
-@dataclass
+@dataclass(slots=True)
 class Packed:
     """The results of one batch, in arrays of the source's library."""
 
@@ -122,23 +122,28 @@ class RaggedSource(ArrayResults):
 
 class ListSource(Source):
     _BATCH, _BATCH_SIZE = 1 << 16, 16 << 20
+    library = BUFFERS
 
     def __init__(self, items: Sequence[object], role: str) -> None:
         self.items, self.count, self.role = items, len(items), role
 
     def cuts(self) -> Sequence[int]:
-        """A batch is a copy, so both its rows and its bytes are limited."""
-        cuts = [0]
+        """A batch is a copy, so both its rows and its bytes are limited. An item that crosses a limit goes alone."""
+        cuts = {0}
         for start in range(0, self.count, self._BATCH):
             items = self.items[start : min(start + self._BATCH, self.count)]
             if sum(map(length_hint, items)) > self._BATCH_SIZE:
                 fills = np.fromiter(map(length_hint, items), np.int64).cumsum() // self._BATCH_SIZE
-                cuts += (start + 1 + np.flatnonzero(np.diff(fills))).tolist()
-            cuts.append(min(start + self._BATCH, self.count))
-        return cuts if self.count else [0, 0]
+                crossing = start + np.flatnonzero(np.diff(fills, prepend=0))
+                cuts.update(crossing.tolist(), (crossing + 1).tolist())
+            cuts.add(min(start + self._BATCH, self.count))
+        return sorted(cuts) if self.count else [0, 0]
 
     def batch(self, queue: Queue, start: int, stop: int) -> Rows:
         items, valid = self.items[start:stop], NOTHING
+        if len(items) == 1 and isinstance(items[0], bytearray | memoryview):  # A lone item is not copied.
+            lone = describe(items[0]).memory
+            return Rows.packed(lone, of_array(np.array([0, lone.size], np.int64)))
         kinds = set(map(type, items))
         if type(None) in kinds:
             valid = of_array(np.array([item is not None for item in items]))
@@ -163,7 +168,7 @@ class ListSource(Source):
     def collect(self, queue: Queue, results: Iterable[Packed], text: bool) -> list[Any]:
         items: list[Any] = []
         for result in results:
-            data, rows = result.data.tobytes(), result.rows
+            data, rows = bytes(result.data), result.rows
             offsets = np.arange(rows.count + 1) * rows.width if result.offsets is None else result.offsets
             made: list[Any] = [data[start:stop] for start, stop in pairwise(offsets.tolist())]
             if result.valid is not None:

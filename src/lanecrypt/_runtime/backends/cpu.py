@@ -108,7 +108,8 @@ class CpuQueue(Queue):
         return self
 
     def mailbox(self, size: int) -> Memory:
-        return self.scratch(size)  # So little comes as zeros.
+        self._scratch.append(memory := new_memory(size))  # So little comes as zeros.
+        return memory
 
     def launch(self, kernel: Compiled, amount: int, work: int, values: tuple[int, ...], owners: object) -> None:
         items = -(-amount // kernel.unit)

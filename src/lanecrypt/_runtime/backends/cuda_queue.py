@@ -144,9 +144,10 @@ class CudaQueue(Queue):
         return Memory(self._mailbox, size, None, self.space, self.stream)
 
     def _is_pinned(self, memory: Memory) -> bool:
-        cu, ends = self.cu, (memory.address, memory.address + memory.size - 1)
-        first, last = (cu.cuPointerGetAttribute(cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID, x) for x in ends)
-        return not first[0] and first == last  # It is all in one allocation that the driver knows.
+        """Whether it is all in one allocation that the driver knows. Any other address has the ID 0."""
+        asked, ends = [self.cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID], (0, memory.size - 1)
+        first, last = (self.cu.cuPointerGetAttributes(1, asked, memory.address + at) for at in ends)
+        return not first[0] and any(first[1]) and first == last
 
     def _staged(self) -> Staging:
         self.refuse_capture(_NEEDS_HOST)
