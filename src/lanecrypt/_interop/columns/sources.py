@@ -120,6 +120,10 @@ class RaggedSource(ArrayResults):
         return self.ragged._rows(queue)[start:stop]
 
 
+def _holds_plain_bytes(item: object) -> bool:
+    return type(item) is bytearray or (type(item) is memoryview and item.format == "B")
+
+
 class ListSource(Source):
     _BATCH, _BATCH_SIZE = 1 << 16, 16 << 20
     library = BUFFERS
@@ -141,7 +145,7 @@ class ListSource(Source):
 
     def batch(self, queue: Queue, start: int, stop: int) -> Rows:
         items, valid = self.items[start:stop], NOTHING
-        if len(items) == 1 and isinstance(items[0], bytearray | memoryview):  # A lone item is not copied.
+        if len(items) == 1 and _holds_plain_bytes(items[0]):  # A lone item is not copied, nor does join copy one.
             lone = describe(items[0]).memory
             return Rows.packed(lone, of_array(np.array([0, lone.size], np.int64)))
         kinds = set(map(type, items))
