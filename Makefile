@@ -43,8 +43,9 @@ $(VENV)/.run: pyproject.toml | $(BIN)/pip
 	$(INSTALL) --editable '.$(if $(CUDA),[$(CUDA)])'
 	@touch $@
 
+# Few of these libraries' modules are ever imported, and compiling them all takes minutes.
 $(VENV)/.test: pyproject.toml | $(BIN)/pip
-	$(INSTALL) --editable '.[test$(TEST_CUDA:%=,%)]' $(TEST_ARRAYS)
+	$(INSTALL) --no-compile --editable '.[test$(TEST_CUDA:%=,%)]' $(TEST_ARRAYS)
 	@touch $@
 
 $(VENV)/.lint: pyproject.toml | $(BIN)/pip

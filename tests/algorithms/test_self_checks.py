@@ -33,6 +33,8 @@ _STRIDES = {"cpu": 7, "cuda": 7, "cpu-avx2": 1000, "cpu-noaes": 1000, "opencl": 
 def cannot_matter(name, variant, gpu, place):
     """Code that is traced, but that no input can run, or whose result is ignored."""
     function, line, op = place
+    if name == "gcm_segments" and not variant[1] and function.startswith(("Rows.", "_row_at")):
+        return True  # This variant is given one message, with no offsets and no null.
     if gpu:
         return (function, op) == ("_gpu_read", "otherwise")  # It fills in the words past the end.
     if function.startswith("Reader."):  # It is for a read that the data's end cuts short.
