@@ -17,7 +17,7 @@ from array_libraries import in_libraries
 from lanecrypt import hazmat
 from lanecrypt._messages import files, hashing, pipeline
 from lanecrypt._runtime import PIECE, Queue
-from paths import BACK_ENDS
+from paths import on_host_and_in
 from pieces import use_pieces_of
 from samples import arguments, array_of, flipped, matrix, noise
 from tensor_samples import CHUNK, PREAMBLE, SEALED_CHUNK, contents, tensor_digest
@@ -25,14 +25,6 @@ from tensor_samples import CHUNK, PREAMBLE, SEALED_CHUNK, contents, tensor_diges
 run = commands.run
 
 KEY, DATA = noise(32), noise(9 * CHUNK + 5)
-
-
-def everywhere(*resident):
-    """Host arrays on each back end, and arrays of these libraries on their GPU."""
-    on_gpu = [pytest.param("cuda", name, marks=pytest.mark.xdist_group(name)) for name in resident]
-    return pytest.mark.parametrize(
-        ("device", "library"), [*((name, "numpy") for name in BACK_ENDS), *on_gpu], indirect=True
-    )
 
 
 @pytest.fixture
@@ -62,7 +54,7 @@ def random_view(seed, library):
     return library.put(whole, lambda array: view(array, module)), view(whole, np).copy()
 
 
-@everywhere("cuda-torch", "cuda-cupy")
+@on_host_and_in("cuda-torch", "cuda-cupy")
 @pytest.mark.parametrize("seed", range(24))
 def test_a_strided_array_is_read_as_its_contiguous_copy(device, library, seed, small_pieces):
     view, copy = random_view(seed, library)
@@ -88,7 +80,7 @@ def test_items_that_straddle_pieces(kind, device_name, small_pieces):
     assert references.unseal(lc.encrypt(view, KEY, device=device_name).tobytes(), KEY) == data
 
 
-@everywhere("cuda-torch")
+@on_host_and_in("cuda-torch")
 def test_a_strided_ciphertext(device, library, small_pieces):
     def spread(data):
         return library.put(np.repeat(array_of(data), 2), lambda whole: whole[1::2])
@@ -109,7 +101,7 @@ BOUNDED = {
 }
 
 
-@everywhere("cuda-torch")
+@on_host_and_in("cuda-torch")
 @pytest.mark.parametrize("call", BOUNDED)
 def test_a_strided_array_is_never_gathered_whole(device, library, call, monkeypatch):
     """tracemalloc sees the host's memory, and the queues' own lists show a device's."""

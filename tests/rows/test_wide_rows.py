@@ -18,21 +18,14 @@ from lanecrypt._interop.columns.sources import ListSource
 from lanecrypt._rows import driver
 from lanecrypt._runtime import device as devices
 from lanecrypt._runtime import find
-from paths import BACK_ENDS, GCM, on_paths
+from paths import GCM, on_host_and_in, on_paths
 from pieces import use_pieces_of
 from samples import arguments, flipped, hash_key, listed, matrix, messages_of, noise, ragged, row_arguments, unit
 
 KEY, OVERHEAD = noise(32), 28
 LONG, FEW_LONG, MANY_LONG = gcm._LONG_ROW, driver._LONG_AMONG_FEW, driver._LONG_AMONG_MANY
 
-everywhere = pytest.mark.parametrize(
-    ("device", "library"),
-    [
-        *((name, "numpy") for name in BACK_ENDS),
-        pytest.param("cuda", "cuda-torch", marks=pytest.mark.xdist_group("cuda-torch")),
-    ],
-    indirect=True,
-)
+everywhere = on_host_and_in("cuda-torch")
 
 
 def around(*edges):

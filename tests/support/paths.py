@@ -128,3 +128,11 @@ def on_paths(names, *, rows=False, paths=PATHS):
 def on_back_ends(names):
     """Like `on_paths`, for behaviour that does not depend on the instructions in use."""
     return on_paths(names, paths=BACK_ENDS)
+
+
+def on_host_and_in(*resident):
+    """Host arrays on each back end, and arrays of these libraries on their GPU."""
+    on_gpu = [pytest.param("cuda", name, marks=pytest.mark.xdist_group(name)) for name in resident]
+    return pytest.mark.parametrize(
+        ("device", "library"), [*((name, "numpy") for name in BACK_ENDS), *on_gpu], indirect=True
+    )

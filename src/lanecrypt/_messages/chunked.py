@@ -64,7 +64,7 @@ class Opener(Sealer):
     """The way back. No piece gets past it unverified, but a sink that it writes to directly must then be wiped."""
 
     def __init__(self, framing: Framing, keyed: KeyedCipher, base_nonce: bytes) -> None:
-        self.framing, self.keyed, self.base_nonce = framing, keyed, base_nonce
+        super().__init__(framing, keyed, base_nonce)
         self.unit = framing.chunk_size + framing.tag_size
 
     def size(self, size: int, last: bool) -> int:

@@ -15,6 +15,10 @@ Keystream = Callable[[Word], list[Word]]
 """The encryption of consecutive counter blocks, from the 32-bit count of the first."""
 
 
+def xor(a: Sequence[Word], b: Sequence[Word]) -> list[Word]:
+    return [x ^ y for x, y in zip(a, b, strict=True)]
+
+
 class Core(ABC):
     """The cipher inside a kernel. It works on `registers` vectors of `register` bytes, which hold whole blocks."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 from ..._ir.control import Variable, Variables, group_of, items, loop
@@ -11,14 +11,10 @@ from ..._ir.program import Target
 from ..._ir.words import Value, Word, byteswap, constant, join, maximum, minimum, reveal, select, word
 from ..._kernels.access import Tile, available, either, read, write, zero_past, zeros
 from ..._kernels.rows import Order, Rows, Window
-from .core import BlockCipher, Core
+from .core import BlockCipher, Core, xor
 
 Mode = Literal["ecb", "cbc", "ctr"]
 Step = Literal["encrypt", "decrypt", "measure"]
-
-
-def _xor(a: Sequence[Word], b: Sequence[Word]) -> list[Word]:
-    return [x ^ y for x, y in zip(a, b, strict=True)]
 
 
 def cipher_blocks(
@@ -38,13 +34,13 @@ def cipher_blocks(
         at = first + tile.start
         blocks = tile.load(source, at)
         if keystream:
-            result = _xor(blocks, keystream(count.to(32) + (at >> 4).to(32)))
+            result = xor(blocks, keystream(count.to(32) + (at >> 4).to(32)))
         else:
             result = core.apply(blocks, schedule or core.own_keys([tile.load(block_keys, at)]))
         if mode == "cbc":
             size, previous = cipher.block_size // 4, tile.load(source, at - cipher.block_size)
             opening = join([iv.load(0, 32, size), blocks[0]])[: blocks[0].lanes]
-            result = _xor(result, [select(at == 0, opening, previous[0]), *previous[1:]])
+            result = xor(result, [select(at == 0, opening, previous[0]), *previous[1:]])
         tile.store(sink, at, result)
 
 
@@ -138,9 +134,9 @@ def _apply_mode(mode: Mode, decrypt: bool, cipher: Any, blocks: list[Word], chai
         return list(cipher(blocks))
     if mode == "ctr":
         chain.values = [_advance(counters, 1) for counters in before]
-        return _xor(blocks, cipher(before))
-    chain.values = blocks if decrypt else cipher(_xor(blocks, before))
-    return _xor(cipher(blocks), before) if decrypt else chain.values
+        return xor(blocks, cipher(before))
+    chain.values = blocks if decrypt else cipher(xor(blocks, before))
+    return xor(cipher(blocks), before) if decrypt else chain.values
 
 
 def _advance(counters: Word, count: Value) -> Word:

@@ -29,7 +29,7 @@ from ..._kernels.rows import Rows, segments
 from ..aes import cores
 from ..aes.cipher import store_schedule
 from ..aes.cores import aes_core
-from ..block_modes.core import Keystream
+from ..block_modes.core import Keystream, xor
 from . import ghash
 from .ghash import (
     HALF_BLOCKS,
@@ -77,10 +77,6 @@ def _absorb(field: Field, keys: Keys, total: Word, vectors: Sequence[Word], coun
     return field.inner_product(elements, [power(keys, highest - blocks * i, blocks) for i in range(len(vectors))])
 
 
-def _xor(a: Sequence[Word], b: Sequence[Word]) -> list[Word]:
-    return [x ^ y for x, y in zip(a, b, strict=True)]
-
-
 def _table_sizes(shared_size: int) -> tuple[int, int]:
     """The shared memory of AES and of GHASH on a GPU."""
     hashing = ghash.TABLE_SIZE * (shared_size >= cores.TABLE_SIZE + ghash.TABLE_SIZE)
@@ -123,7 +119,7 @@ class _Pass:
     def _last(self, given: Pointer, made: Pointer, at: Word, stream: Callable[[], list[Word]]) -> list[Word]:
         """The ciphertext of a tile that may be cut short, and then zeros."""
         blocks, present = self.tile.load(given, at), minimum(given.size - at, self.tile.held).to(32)
-        result = _xor(blocks, stream())
+        result = xor(blocks, stream())
         self.tile.store(made, at, result)
         sealed = [select(self.decrypt, x, y) for x, y in zip(blocks, result, strict=True)]
         return either(self.gpu and present == self.tile.held, lambda: sealed, lambda: _cut(sealed, present), sealed)
@@ -154,7 +150,7 @@ class _Pass:
         def whole_tiles(decrypt: bool) -> None:
             for at in loop(0, whole, tile.size):
                 source = tile.load(given, at, whole=True)
-                result = _xor(source, ahead.values)
+                result = xor(source, ahead.values)
                 tile.store(made, at, result, whole=True)
                 tasks = partial(stream, at + tile.size), partial(absorb, source if decrypt else result)
                 ahead.values, (sums.value,) = interleaved(*tasks)
