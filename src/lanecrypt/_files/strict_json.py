@@ -33,20 +33,21 @@ class Reader:
     """
 
     def __init__(self, text: str | bytes, role: str) -> None:
-        self._role, self._at = role, 0
+        self._role = role
         try:
             self._text = text if isinstance(text, str) else text.decode()
         except UnicodeDecodeError:
             self._text = ""
+        self._go_to(0)
 
     def document(self) -> Iterator[str]:
         """The `members` of the object that is all of the text."""
         yield from self.members()
-        if self._next():
+        if self._next:
             self._refuse()
 
     def at_object(self) -> bool:
-        return self._next() == "{"
+        return self._next == "{"
 
     def members(self) -> Iterator[str]:
         """The keys of the object that comes next. After each, the caller reads its value."""
@@ -55,19 +56,20 @@ class Reader:
             self._refuse()
         while not self._take("}"):
             separated = not seen or self._take(",")
-            if not (separated and self._next() == '"' and (key := self.value()) not in seen and self._take(":")):
+            if not (separated and self._next == '"' and (key := self.value()) not in seen and self._take(":")):
                 self._refuse()
             seen.add(key)
             yield key
 
     def value(self) -> Any:
-        if self._next() in ("[", "{") and len(self._text) - self._at > MOST_PARTS:
+        if self._next in ("[", "{") and len(self._text) - self._at > MOST_PARTS:
             self._check_size()
         try:
-            value, self._at = _DECODER.raw_decode(self._text, self._at)
+            value, end = _DECODER.raw_decode(self._text, self._at)
         except (ValueError, RecursionError):
             pass  # Its error holds the text.
         else:
+            self._go_to(end)
             return value
         self._refuse()
 
@@ -81,15 +83,15 @@ class Reader:
                 return
         raise ValueError(f"{self._role} has a value of over {MOST_PARTS} parts, which is more than any can need")
 
-    def _next(self) -> str:
-        """The next character that is not space, or "" at the end."""
-        if space := _SPACE.match(self._text, self._at):
-            self._at = space.end()
-        return self._text[self._at : self._at + 1]
+    def _go_to(self, at: int) -> None:
+        """`_next` is then the first character from there that is not space, or "" at the end."""
+        self._at, self._next = at, self._text[at : at + 1]
+        if self._next.isspace() and (space := _SPACE.match(self._text, at)):
+            self._at, self._next = space.end(), self._text[space.end() : space.end() + 1]
 
     def _take(self, character: str) -> bool:
-        found = self._next() == character
-        self._at += found
+        if found := self._next == character:
+            self._go_to(self._at + 1)
         return found
 
     def _refuse(self) -> NoReturn:

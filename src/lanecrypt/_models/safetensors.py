@@ -53,7 +53,7 @@ DTYPES = {
 Shape = tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entry:
     dtype: str
     shape: Shape
@@ -155,7 +155,7 @@ def _entry(name: str, fields: object) -> Entry:
         raise _fault(name, "has a name with no UTF-8")
     if not isinstance(fields, dict):
         raise _fault(name, "is not described by a JSON object")
-    dtype, shape, offsets = (fields.get(key, ()) for key in ("dtype", "shape", "data_offsets"))
+    dtype, shape, offsets = fields.get("dtype"), fields.get("shape", ()), fields.get("data_offsets", ())
     if not isinstance(dtype, str) or dtype not in DTYPES:
         raise _fault(name, "has no known dtype")
     if not _are_counts(shape, MAX_RANK):
