@@ -52,7 +52,7 @@ class _Anywhere(Reader):
         self.expected = max(size - self.start, 1)
 
     def read(self, at: int, room: Memory) -> int:
-        if (size := _read_fully_at(self.read_at, self.start + at, room.view())) < room.size:
+        if (size := _fill(room.view(), self.read_at, self.start + at)) < room.size:
             with _seeking:
                 self.end = min(self.end, self.start + at + size)
         return size
@@ -72,7 +72,7 @@ def read_at(descriptor: int, buffer: memoryview, offset: int) -> int:
         return file.readinto(buffer)
 
 
-def _read_fully_at(read: Callable[[memoryview, int], int], offset: int, room: memoryview) -> int:
+def _fill(room: memoryview, read: Callable[[memoryview, int], int], offset: int = 0) -> int:
     size = 0
     while size < len(room) and (count := read(room[size:], offset + size)):
         size += count
@@ -97,7 +97,7 @@ class FileBytes(View):
         return host.size
 
     def _read_part(self, host: Memory, at: int, size: int) -> None:
-        if _read_fully_at(self.read_at, self.address + at, host.view()[at : at + size]) < size:
+        if _fill(host.view()[at : at + size], self.read_at, self.address + at) < size:
             raise self.failure("the file was cut short while it was being read")
 
 
@@ -112,26 +112,19 @@ def check_ends(source: Any, sink: Any) -> None:
 
 def read_fully(source: Any, room: Memory) -> Memory:
     """The part of `room` that was filled. It is short only at the end of the stream."""
-    view, size = room.array().data, 0
-    while size < room.size:
-        count = _read_some(source, view[size:])
-        if count is None:
-            raise BlockingIOError(errno.EAGAIN, "the source is non-blocking and has no data yet")
-        if not count:
-            break
-        size += count
-    return room[:size]
+    return room[: _fill(room.array().data, lambda view, _: _read_some(source, view))]
 
 
-def _read_some(source: Any, view: memoryview) -> int | None:
+def _read_some(source: Any, view: memoryview) -> int:
     if getattr(type(source), "readinto", None) not in (None, io.RawIOBase.readinto):
         count: int | None = source.readinto(view)
-        return count
-    data = source.read(len(view))
-    if data is None:
-        return None
-    view[: len(data)] = data
-    return len(data)
+    elif (data := source.read(len(view))) is None:
+        count = None
+    else:
+        view[: (count := len(data))] = data
+    if count is None:
+        raise BlockingIOError(errno.EAGAIN, "the source is non-blocking and has no data yet")
+    return count
 
 
 def write_fully(sink: Any, data: Memory) -> None:
