@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,17 @@ class CipherState(ABC):
     def verify(self, queue: Queue, tag: bytes) -> bool:
         """Whether a message that an AEAD has decrypted has this tag."""
         raise NotImplementedError
+
+
+def kept_apart(queue: Queue, source: Memory, sink: Memory, step: int, most: int) -> Iterator[tuple[int, Memory]]:
+    """Runs of `most` bytes of the source, and where each starts. If it overlaps the sink, they are copies of `step`."""
+    mark, spare = queue.mark(), queue.scratch(min(source.size, step)) if source.overlaps(sink) else None
+    for at in range(0, source.size, size := step if spare else most):
+        given = source[at : at + size]
+        if spare:
+            queue.copy(spare[: given.size], given)
+        yield at, spare[: given.size] if spare else given
+    queue.release(mark)
 
 
 @dataclass(slots=True)

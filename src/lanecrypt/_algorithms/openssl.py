@@ -14,7 +14,7 @@ from .._errors import AuthenticationError
 from .._first_use import library, once, once_property
 from .._runtime import CPU, NOTHING, Device, Memory, Queue
 from .._runtime.placement import named_device
-from .cipher import Chunks, Cipher, CipherState, KeyedCipher
+from .cipher import Chunks, Cipher, CipherState, KeyedCipher, kept_apart
 
 BAD_PADDING = "the PKCS#7 padding is bad; the key, IV or cipher is wrong, or the data is damaged"
 _SHORT, _LONGEST_IV = 4096, 128
@@ -122,13 +122,8 @@ class _State(CipherState):
     def update(self, queue: Queue, source: Memory, sink: Memory) -> None:
         """`update_into` wants separate memory, with room to spare, so the last 32 bytes or so go through `update`."""
         body = max(source.size - 16, 0) // 16 * 16
-        spare = CPU.keep(_STEP_IN_PLACE) if body and source.overlaps(sink) else None
-        step = spare.size if spare else _STEP
-        for at in range(0, body, step):
-            given = source[at : min(at + step, body)].view()
-            if spare:
-                spare.view()[: len(given)] = given
-            self.context.update_into(spare.view()[: len(given)] if spare else given, sink[at : at + step + 16].view())
+        for at, given in kept_apart(queue, source[:body], sink, _STEP_IN_PLACE, _STEP):
+            self.context.update_into(given.view(), sink[at : at + given.size + 16].view())
         sink[body:].view()[:] = self.context.update(bytes(source[body:].view()))
 
     def tag(self, queue: Queue) -> bytes:

@@ -21,7 +21,7 @@ from .._keys import Key, fetched, key_memory
 from .._layouts.rows import Rows
 from .._layouts.survey import Resize, Survey
 from .._messages.raw import BAD_TAG, Message
-from .._runtime import NOTHING, Memory, Queue, of_bytes
+from .._runtime import CPU, NOTHING, Memory, Queue, of_bytes
 from .batches import Columns
 from .driver import FEW, Row, RowJob
 from .results import keep_nulls, results_for
@@ -172,15 +172,15 @@ class CipherJob(RowJob):
 
     def singly(self, queue: Queue, rows: Sequence[Row]) -> None:
         for row in rows:
-            with queue.device.queue(*row.values()) as own:
-                authentic = self._one(own, row)
+            with queue.device.queue(*row.values()) as own, CPU.queue() as host:
+                authentic = self._one(own, host, row)
             if "verdicts" in row:
                 queue.write(row["verdicts"], bytes([authentic]))
                 self.forged |= not authentic
 
-    def _one(self, queue: Queue, row: Row) -> bool:
+    def _one(self, queue: Queue, host: Queue, row: Row) -> bool:
         source, sink, header = row["rows"], row["out"], self.header
-        key, iv = _on_host(queue, row["keys"] if self.key.source else self.key.one), queue.read(row["ivs"])
+        key, iv = host.local(row["keys"] if self.key.source else self.key.one), queue.read(row["ivs"])
         if self.decrypt and source.size < header + self.cipher.tag_size:
             return False
         if header and self.decrypt:
@@ -189,9 +189,7 @@ class CipherJob(RowJob):
             queue.write(sink[:header], iv := queue.read(_nonces(queue, 1, header).data))
             sink = sink[header:]
         try:
-            message = Message(
-                queue, self.cipher, key, iv, self.decrypt, self.padded, source, _on_host(queue, row["aads"])
-            )
+            message = Message(queue, self.cipher, key, iv, self.decrypt, self.padded, source, host.local(row["aads"]))
         except ValueError:
             if not self.measuring:
                 raise
@@ -200,13 +198,6 @@ class CipherJob(RowJob):
         if self.measuring:
             queue.write(sink, bytes([source.size - message.result_size]))
         return self.measuring or message.write(queue, sink)
-
-
-def _on_host(queue: Queue, memory: Memory) -> Memory:
-    if memory.device is None and memory.plain:
-        return memory
-    queue.copy(copy := queue.host_scratch(memory.size), memory)
-    return copy
 
 
 def _first_zero(queue: Queue, verdicts: Memory, rows: Rows) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from itertools import cycle, islice
 
@@ -10,7 +11,7 @@ from ..._layouts.trials import Trial, in_each_layout, noise
 from ..._runtime import NOTHING, PIECE, Kernel, Memory, Queue, of_bytes
 from ..answers import Answer
 from ..batch import Batch
-from ..cipher import Cipher, CipherState, KeyedCipher
+from ..cipher import Cipher, CipherState, KeyedCipher, kept_apart
 from ..openssl import OpenSsl, padding_for
 from . import kernels
 from .core import BlockCipher
@@ -97,16 +98,9 @@ class _Ctr(_Ecb):
 class _CbcDecryption(_Ecb):
     def update(self, queue: Queue, source: Memory, sink: Memory) -> None:
         """A block needs the ciphertext before it, so in place the kernel reads from a copy."""
-        mark = queue.mark()
-        spare = queue.scratch(min(source.size, PIECE)) if source.overlaps(sink) else None
-        step = PIECE if spare else source.size or 1
-        for at in range(0, source.size, step):
-            given = source[at : at + step]
+        for at, given in kept_apart(queue, source, sink, PIECE, sys.maxsize):
             iv, self.iv = self.iv, queue.read(given[-len(self.iv) :])
-            if spare:
-                queue.copy(spare[: given.size], given)
-            self.keyed.blocks(queue, spare[: given.size] if spare else given, sink[at : at + step], iv)
-        queue.release(mark)
+            self.keyed.blocks(queue, given, sink[at : at + given.size], iv)
 
 
 class _CbcEncryption(_Ecb):

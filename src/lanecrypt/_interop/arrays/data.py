@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..._runtime import CPU, NOTHING, Memory, Queue, of_bytes
+from ..._runtime import CPU, NOTHING, Memory, of_bytes
 from .libraries import Library, Shape
 from .tensors import Tensor, describe
 
@@ -29,16 +29,6 @@ def on_host(value: object, role: str) -> Memory:
     with CPU.queue() as queue:
         queue.copy(memory, tensor.memory)
     return memory
-
-
-def flat(queue: Queue, memory: Memory) -> Memory:
-    """The bytes in one run, on their own device. A View is copied for the length of the call."""
-    if memory.plain:
-        return memory
-    here = memory.device is queue.space
-    target = queue.scratch(memory.size) if here else (memory.device or CPU).keep(memory.size)
-    queue.copy(target, memory)
-    return target
 
 
 class Output:

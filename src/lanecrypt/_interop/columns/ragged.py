@@ -12,7 +12,7 @@ from ..._layouts.rows import Rows
 from ..._layouts.survey import Survey
 from ..._public import public
 from ..._runtime import CPU, NOTHING, Memory, Queue
-from ..arrays.data import exact, flat
+from ..arrays.data import exact
 from ..arrays.protocols import Data
 from ..arrays.tensors import Tensor, describe
 
@@ -101,11 +101,9 @@ class Ragged:
 
 def _beside(queue: Queue, tensor: Tensor, data: Memory) -> Memory:
     """The tensor's bytes, aligned, and ready on the device and the stream of `data`."""
-    memory = flat(queue, tensor.memory)
-    place = memory.device, memory.stream
-    if memory.address % tensor.item_size == 0 and (
-        place == (data.device, data.stream) or memory.device is data.device is None
-    ):
+    memory = tensor.memory
+    in_step = memory.device is data.device and (memory.device is None or memory.stream == data.stream)
+    if in_step and memory.plain and memory.address % tensor.item_size == 0:
         return memory
     moved = queue.scratch(memory.size) if data.device is queue.space else (data.device or CPU).keep(memory.size)
     with (memory.device or CPU).queue(memory) as producer:
