@@ -12,7 +12,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from .._runtime import NOTHING, Device, Memory, Queue, of_bytes
+from .._runtime import NOTHING, Device, Memory, Queue, of_bytes, threads
 from .rows import Rows
 
 _MARGIN = b"\xa5" * 16
@@ -109,7 +109,8 @@ def in_each_layout(run: Callable[..., None]) -> Callable[..., bool]:
     """Make a Kernel's check from `run(trial, *variant)`."""
 
     def passes(device: Device, layout: _Layout, *variant: Hashable) -> bool:
-        with device.queue() as queue:
+        with device.queue() as queue, threads.limited_to(1):
+            queue.least_work = 1 << 28  # So much is cut into several shares, even for one thread.
             run(trial := Trial(queue, layout), *variant)
             return trial._passed()
 

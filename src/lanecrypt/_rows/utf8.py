@@ -14,7 +14,7 @@ from .._kernels.access import available, read, zero_past, zeros
 from .._layouts.rows import Rows
 from .._layouts.survey import erase, parts_for
 from .._layouts.trials import Trial, in_each_layout
-from .._runtime import Kernel, Memory, Queue, threads
+from .._runtime import Kernel, Memory, Queue
 
 
 def check_utf8(target: Target, /, rows: kernel_rows.Rows, parts: Word, verdicts: Public, failed: Public) -> None:
@@ -56,8 +56,7 @@ def _check(trial: Trial) -> None:
         rows = trial.rows([each.rjust(size) for each in good + bad])[: len(good + bad)]
         verdicts = trial.expect(b"\1" * len(good) + b"\0" * len(bad), before=b"\1" * rows.count)
         failed = trial.expect_flag(bool(bad))
-        with threads.limited_to(1):  # So much work is cut into shares, even on a CPU with one thread.
-            _UTF8.launch(trial.queue, 50, 1 << 32, rows=rows, parts=50, verdicts=verdicts, failed=failed)
+        _UTF8.launch(trial.queue, 50, 0, rows=rows, parts=50, verdicts=verdicts, failed=failed)
 
 
 _UTF8 = Kernel(check_utf8, _check)

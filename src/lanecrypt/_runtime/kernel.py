@@ -11,7 +11,7 @@ from .._ir.trace import KernelFunction, attributes, signature, trace
 from . import cache
 from .device import Compiled, Device
 
-_CHECKS = "checks 3"
+_CHECKS = "checks 4"
 """Part of each cache entry's name. Raise it when the checks get stricter, so that old entries face them too."""
 _on_trial: dict[Hashable, Compiled] = {}
 """Kernels whose check is running. Only the thread that holds the lock can reach them."""

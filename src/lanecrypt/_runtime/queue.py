@@ -21,6 +21,8 @@ class Queue(ABC):
 
     host: Queue
     """A queue for launching small steps on the CPU. It has no scratch memory of its own."""
+    least_work = 0
+    """What a CPU takes each launch's work to be at least."""
     stream = 0
     other_streams: frozenset[int] = frozenset()
     _staging: Memory | None = None
@@ -165,6 +167,9 @@ class Queue(ABC):
             return source
         self.copy(host := self._stage(source.size), source)
         return host
+
+    def unstage(self) -> None:  # noqa: B027 (by default, that waits for the end of the call)
+        """Wipe now whatever `upload` and `download` left on the host."""
 
     def _stage(self, size: int) -> Memory:
         if self._staging is None or self._staging.size < size:

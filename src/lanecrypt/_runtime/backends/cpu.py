@@ -112,7 +112,7 @@ class CpuQueue(Queue):
         return memory
 
     def launch(self, kernel: Compiled, amount: int, work: int, values: tuple[int, ...], owners: object) -> None:
-        items = -(-amount // kernel.unit)
+        items, work = -(-amount // kernel.unit), max(work, self.least_work)
         count = 1 if work < 2 * threads.GRAIN or items < 2 else threads.thread_count()
         if count == 1 and work < 2 * _LONGEST_SHARE:
             kernel.handle(kernel.layout.pack(0, items, items, *values), 0)
