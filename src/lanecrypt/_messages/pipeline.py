@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
-from .._runtime import NOTHING, PIECE, Memory, Queue, threads
+from .._runtime import NOTHING, PIECE, Memory, Queue, View, threads
 
 _SLACK = 64
 """What a piece's buffer keeps free, for a closing tag or a byte of the next piece."""
@@ -78,8 +78,7 @@ class Plan(NamedTuple):
 
 def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sink: Memory | Consumer) -> Plan:
     """Pieces are large, since Python's part of each needs the interpreter's lock. A device's buffers fit in 224 MiB."""
-    ends, count = [each for each in (source, sink) if isinstance(each, Memory)], threads.thread_count()
-    size = source.size if isinstance(source, Memory) else source.expected
+    count, size = threads.thread_count(), source.size if isinstance(source, Memory) else source.expected
     to_host = isinstance(sink, Consumer) and sink.on_host
     apart = bool(transform and not transform.in_order) and (to_host or isinstance(sink, Memory))
     if isinstance(source, Reader) and not size:
@@ -88,12 +87,20 @@ def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sin
         return Plan(4 << 20 if count > 4 else 1 << 20, min(count, 24) + 2 * to_host, True)
     if queue.space is None:
         return Plan(min(count << 21, PIECE), min(count, 2))
-    parts = (part for end in ends for part in end.parts or [end])
-    if isinstance(source, Memory) and not to_host and all(part.device is queue.space for part in parts):
-        return Plan(4 * PIECE if sum(not end.plain for end in ends) == 1 else 2 * PIECE)
+    from_here, to_here = (_lies_on(queue, end) for end in (source, sink))
+    if from_here and to_here:
+        return Plan(4 * PIECE if sum(isinstance(end, View) for end in (source, sink)) == 1 else 2 * PIECE)
+    if apart and to_here:  # Threads that did more than fetch would leave the file unread and the bus idle meanwhile.
+        return Plan(max(min(size // 16, 44 << 20), 4 << 20), 4)
     # On its way over the bus, a piece may have a pinned buffer and two on the device.
     piece = max(min(size // 8, 28 << 20), 4 << 20) if transform else PIECE
     return Plan(piece, 4 if apart else 3, apart)
+
+
+def _lies_on(queue: Queue, end: Memory | Reader | Consumer) -> bool:
+    if isinstance(end, Memory):
+        return all(part.device is queue.space for part in end.parts or [end])
+    return isinstance(end, Consumer) and not end.on_host
 
 
 class _Slot:
@@ -144,8 +151,8 @@ class _Pipeline:
             return
         self._wait_for_callers_work()
         count = threads.thread_count()
-        self.share = -(-count // self.depth)
-        threads.reserve(self.share * min(self.depth, count) * (count > 1))
+        self.share = -(-count // (self.depth - (not self.apart)))  # A piece that the caller has needs none.
+        threads.reserve(count * (count > 1))  # With more, one that holds the interpreter's lock waits for a core.
         if self.apart and isinstance(self.source, Memory) and isinstance(self.sink, Memory):
             return threads.in_parallel(partial(self._work, deque(range(len(self.spans)))), self.depth)
         with ExitStack() as stack:
@@ -172,10 +179,11 @@ class _Pipeline:
 
     def _make_ahead(self, slots: list[_Slot], turn: int) -> _Piece:
         slot = slots[turn % len(slots)]
-        if isinstance(self.source, Memory) and turn >= len(self.spans):
-            return _Piece(NOTHING, 0, True, True)
         slot.queue.attach()
         with threads.limited_to(self.share):
+            if isinstance(self.source, Memory) and turn >= len(self.spans):
+                slot.queue.unstage()  # While the last pieces are still under way.
+                return _Piece(NOTHING, 0, True, True)
             piece = self._make(slot, turn)
         slot.queue.wait()
         return piece

@@ -59,8 +59,7 @@ class CudaQueue(Queue):
     def __exit__(self, *error: object) -> None:
         try:
             Queue.__exit__(self)
-            if self._pinned:
-                self._pinned.close()
+            self.unstage()
             if self.other_streams or self._borrowed_stream or not self._answered:
                 self.wait()
             if self._mailbox:
@@ -175,6 +174,10 @@ class CudaQueue(Queue):
         buffer = self._staged().start_download(source)
         self.wait()
         return buffer.host[: source.size]
+
+    def unstage(self) -> None:
+        if self._pinned:
+            self._pinned.close()
 
     def read(self, source: Memory) -> bytes:
         if source.device is not self.space or not source.plain or not source.size:

@@ -11,7 +11,7 @@ from ..memory import Memory
 from ..queue import PIECE
 from .cuda_driver import check, driver
 
-_STEP, _MOST_KEPT = 4 << 20, 128 << 20
+_STEP, _MOST_KEPT = 4 << 20, 176 << 20
 
 
 def _copy(source: Memory, target: Memory) -> int:
