@@ -91,7 +91,7 @@ def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sin
     if from_here and to_here:
         return Plan(4 * PIECE if sum(isinstance(end, View) for end in (source, sink)) == 1 else 2 * PIECE)
     if apart and to_here:  # Threads that did more than fetch would leave the file unread and the bus idle meanwhile.
-        return Plan(max(min(size // 16, 44 << 20), 4 << 20), 4)
+        return Plan(max(min(size // 4, 56 << 20), 4 << 20), 3)
     # On its way over the bus, a piece may have a pinned buffer and two on the device.
     piece = max(min(size // 8, 28 << 20), 4 << 20) if transform else PIECE
     return Plan(piece, 4 if apart else 3, apart)
