@@ -27,9 +27,11 @@ class _Layout:
     """That of the offsets, or 0 for none where the rows have one size."""
     shuffled: bool = False
     """Whether rows end in a null, are taken in an order, and are found by address where the device allows."""
+    cut: bool = False
+    """Whether a CPU runs several shares, which start past the first item, or one, whose loop takes several turns."""
 
 
-_LAYOUTS = _Layout(0, 8), _Layout(8, 4), _Layout(1, 8, shuffled=True), _Layout(6, 0)
+_LAYOUTS = _Layout(0, 8), _Layout(8, 4, cut=True), _Layout(1, 8, shuffled=True), _Layout(6, 0, cut=True)
 
 
 def noise(size: int, seed: int = 0) -> bytes:
@@ -110,7 +112,7 @@ def in_each_layout(run: Callable[..., None]) -> Callable[..., bool]:
 
     def passes(device: Device, layout: _Layout, *variant: Hashable) -> bool:
         with device.queue() as queue, threads.limited_to(1):
-            queue.least_work = 1 << 28  # So much is cut into several shares, even for one thread.
+            queue.least_work = 1 << 28 if layout.cut else 0  # So much is cut into shares, even for one thread.
             run(trial := Trial(queue, layout), *variant)
             return trial._passed()
 
