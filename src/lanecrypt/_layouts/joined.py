@@ -42,7 +42,8 @@ class Joined(View):
 
     @property
     def parts(self) -> Sequence[Memory]:
-        return [part for memory, _ in self._crossed() for part in memory.parts]
+        """Those of the whole, even for a slice."""
+        return [part for memory in self.memories if memory.size for part in memory.parts]
 
     def copy_to(self, queue: Queue, target: Memory) -> None:
         for memory, place in self._crossed():

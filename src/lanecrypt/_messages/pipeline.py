@@ -11,6 +11,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain, cycle, pairwise
+from math import inf
 from typing import NamedTuple
 
 from .._runtime import NOTHING, PIECE, Memory, Queue, View, threads
@@ -74,6 +76,8 @@ class Plan(NamedTuple):
     """How many pieces are under way at once."""
     apart: bool = False
     """Whether each is transformed where it was fetched, and not by the caller."""
+    threaded: bool = True
+    """If not, the device moves the pieces by itself. Waking threads for it would take as long as 50 MB on the bus."""
 
 
 def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sink: Memory | Consumer) -> Plan:
@@ -90,6 +94,8 @@ def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sin
     from_here, to_here = (_lies_on(queue, end) for end in (source, sink))
     if from_here and to_here:
         return Plan(4 * PIECE if sum(isinstance(end, View) for end in (source, sink)) == 1 else 2 * PIECE)
+    if all(isinstance(end, Memory) and queue.moves_alone(end) for end in (source, sink)):
+        return Plan(PIECE, 2, threaded=False)
     if apart and to_here:  # Threads that did more than fetch would leave the file unread and the bus idle meanwhile.
         return Plan(max(min(size // 4, 56 << 20), 4 << 20), 3)
     # On its way over the bus, a piece may have a pinned buffer and two on the device.
@@ -124,13 +130,16 @@ class _Piece(NamedTuple):
     """Whether the work does."""
 
 
+_AFTER_THE_END = _Piece(NOTHING, 0, True, True)
+
+
 class _Pipeline:
     def __init__(
         self, queue: Queue, source: Memory | Reader, transform: Transform | None, sink: Memory | Consumer,
         spans: Sequence[range] | None,
     ) -> None:  # fmt: skip
         self.queue, self.source, self.transform, self.sink = queue, source, transform, sink
-        step, self.depth, self.apart = plan(queue, source, transform, sink)
+        step, self.depth, self.apart, self.threaded = plan(queue, source, transform, sink)
         if transform:
             unit = transform.unit
             step = max((step - _SLACK) // max(unit, transform.size(unit, False)), 1) * unit
@@ -150,6 +159,8 @@ class _Pipeline:
                 turn += 1
             return
         self._wait_for_callers_work()
+        if not self.threaded:
+            return self._alternate()
         count = threads.thread_count()
         self.share = -(-count // (self.depth - (not self.apart)))  # A piece that the caller has needs none.
         threads.reserve(count * (count > 1))  # With more, one that holds the interpreter's lock waits for a core.
@@ -167,6 +178,14 @@ class _Pipeline:
             with self.queue.at(part) as home:
                 home.wait()
 
+    def _alternate(self) -> None:
+        """On two streams, so that a piece is transformed while the next comes in, or the one before goes out."""
+        with self.queue.sibling() as one, self.queue.sibling() as other:
+            slots = _Slot(one), _Slot(other)
+            pieces = map(self._fetch, cycle(slots), range(len(self.spans)))
+            for slot, (piece, _) in zip(cycle(slots), pairwise(chain(pieces, [_AFTER_THE_END]))):
+                self._transformed(slot, piece)
+
     def _work(self, turns: deque[int], worker: int) -> None:
         """Take whole pieces until none is left. Whoever fails leaves none for the others."""
         try:
@@ -178,14 +197,15 @@ class _Pipeline:
             turns.clear()
 
     def _make_ahead(self, slots: list[_Slot], turn: int) -> _Piece:
-        slot = slots[turn % len(slots)]
+        slot, left = slots[turn % len(slots)], len(self.spans) - turn if isinstance(self.source, Memory) else inf
+        if left <= 0:
+            return _AFTER_THE_END
         slot.queue.attach()
         with threads.limited_to(self.share):
-            if isinstance(self.source, Memory) and turn >= len(self.spans):
-                slot.queue.unstage()  # While the last pieces are still under way.
-                return _Piece(NOTHING, 0, True, True)
             piece = self._make(slot, turn)
-        slot.queue.wait()
+            slot.queue.wait()
+            if left <= len(slots) and not self.apart:
+                slot.queue.unstage()  # This slot fetches no more, and others are still at work.
         return piece
 
     def _deliver_and_wait(self, slot: _Slot, piece: _Piece) -> bool:
@@ -229,6 +249,8 @@ class _Pipeline:
             direct = place is not None and place.size == stop - start and queue.owns(place)
             data = transform.run(queue, data, place if place and direct else slot.room("sink", stop - start), at, last)
             place = None if direct else place
+            if not self.threaded and queue is not self.queue:
+                queue.wait()  # The next piece, which may need this one, runs on the other stream.
         if place:
             queue.copy(place, data[: place.size])
         return _Piece(queue.download(data) if isinstance(sink, Consumer) and sink.on_host else data, at, last, final)

@@ -88,14 +88,13 @@ def _chosen(entries: Mapping[str, Entry], names: Iterable[str]) -> dict[str, Ent
 
 
 def _empty(library: Library, framework: str, name: str, entry: Entry) -> tuple[Any, Memory]:
-    refusal = f"tensor {name!r} is {entry.dtype}, which cannot be loaded in {framework}"
     dtype, _ = safetensors.DTYPES[entry.dtype]
-    if dtype is None:
-        raise TypeError(f"{refusal}: its elements are not whole bytes")
     try:
+        if dtype is None:
+            raise TypeError("its elements are not whole bytes")
         return library.empty(entry.shape, dtype)
     except (TypeError, ValueError, AttributeError) as error:  # Each library has its own way to lack a dtype.
-        raise TypeError(f"{refusal}: {error}") from None
+        raise TypeError(f"tensor {name!r} is {entry.dtype}, which cannot be loaded in {framework}: {error}") from None
 
 
 def _queue(device: object, memories: Sequence[Memory]) -> Queue:

@@ -53,7 +53,10 @@ class Queue(ABC):
 
     @abstractmethod
     def transfer(self, target: Memory, source: Memory) -> None:
-        """Copy within this device, or between it and the host. The host's side is done with on return."""
+        """Copy within this device, or between it and the host.
+
+        The host's side is done with on return, but a `sibling` may leave a copy that it `moves_alone` under way.
+        """
 
     @abstractmethod
     def allocate(self, size: int) -> Memory: ...
@@ -77,6 +80,10 @@ class Queue(ABC):
     def owns(self, memory: Memory) -> bool:
         """Whether a kernel here can use this memory as it lies."""
         return memory.device is self.space and memory.plain
+
+    def moves_alone(self, memory: Memory) -> bool:
+        """Whether the device can copy to and from this memory with no work by the host."""
+        return self.owns(memory)
 
     def scratch(self, size: int) -> Memory:
         """Device memory that lasts until `release` or the end of the call."""

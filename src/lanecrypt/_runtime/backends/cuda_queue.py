@@ -39,6 +39,7 @@ class CudaQueue(Queue):
     _answered = True
     """Whether no kernel can still be writing to the mailbox."""
     _borrowed_stream = False
+    """Whether it is a sibling."""
     _callers_mode: Any = None
     """Set while the caller records a graph. Our own rules apply then, since the driver's would forbid a self-check."""
 
@@ -142,8 +143,10 @@ class CudaQueue(Queue):
         self._answered = False
         return Memory(self._mailbox, size, None, self.space, self.stream)
 
-    def _is_pinned(self, memory: Memory) -> bool:
-        """Whether it is all in one allocation that the driver knows. Any other address has the ID 0."""
+    def moves_alone(self, memory: Memory) -> bool:
+        """Pinned memory is all in one allocation that the driver knows. Any other on the host has the ID 0."""
+        if memory.device or not memory.plain:
+            return self.owns(memory)
         asked, ends = [self.cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID], (0, memory.size - 1)
         first, last = (self.cu.cuPointerGetAttributes(1, asked, memory.address + at) for at in ends)
         return not first[0] and any(first[1]) and first == last
@@ -161,10 +164,10 @@ class CudaQueue(Queue):
         self.refuse_capture(_NEEDS_HOST)
         up = source.device is None
         host = source if up else target
-        if source.size > _DIRECT and not self._is_pinned(host):
+        if (large := source.size > _DIRECT) and not self.moves_alone(host):
             return self._staged().to_device(target, source) if up else self._staged().to_host(target, source)
         check((cu.cuMemcpyHtoDAsync if up else cu.cuMemcpyDtoHAsync)(*arguments))
-        if type(host.owner) is not bytes or source.size > _DIRECT:  # The driver is done with memory that is not pinned.
+        if not (self._borrowed_stream if large else type(host.owner) is bytes):  # Small bytes are staged at once.
             self.wait()
 
     def upload(self, target: Memory, produce: Callable[[Memory], int]) -> int:
