@@ -37,7 +37,7 @@ def cannot_matter(name, variant, gpu, place):
         return True  # This variant is given one message, with no offsets and no null.
     if gpu:
         return (function, op) == ("_gpu_read", "otherwise")  # It fills in the words past the end.
-    if function.startswith("Reader."):  # It is for a read that the data's end cuts short.
+    if function.startswith("LaneReader."):  # It is for a read that the data's end cuts short.
         steps_by_blocks = name in ("cipher_blocks", "cipher_rows") and "ctr" not in variant and "encrypt" not in variant
         return steps_by_blocks
     if name == "survey":  # One loop goes over the other threads of the group, and a CPU's has none.

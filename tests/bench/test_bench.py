@@ -101,7 +101,7 @@ def test_a_plain_read_gets_the_whole_file(device_name, tmp_path):
 def test_the_fastest_peer_of_one_name_counts():
     peers = [lambda pause=pause: Peer("nap", lambda: time.sleep(pause), 1) for pause in (0.1, 0.001, 0.1)]
     case = Case("case", "", lambda setting: Job(int, lambda result: True, "nothing", 1, peers=peers))
-    (peer,) = run.Bench(0, True).measure(run.Trial(case, 1, CPU, CPU)).peers
+    (peer,) = run.Bench(0, True).measure(run.Measurement(case, 1, CPU, CPU)).peers
     assert peer.rate.seconds < 0.1
 
 
@@ -150,7 +150,7 @@ def test_a_new_process_that_goes_wrong_gets_no_figure(bench, monkeypatch, progra
 
 def test_serial_cases_are_capped_on_a_gpu(device_name):
     device = find(device_name)
-    sizes = [trial.size for trial in run.plan(catalogue.chosen(["serial"]), [2048 * MIB], [device], [])]
+    sizes = [each.size for each in run.plan(catalogue.chosen(["serial"]), [2048 * MIB], [device], [])]
     assert max(sizes) == (16 * MIB if device.target.gpu else 2048 * MIB)
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lanecrypt._files.digest_lists import MAX_LINE, Entry, format_line, read_list
+from lanecrypt._files.digest_lists import MAX_LINE, Listed, format_line, read_list
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 HEX = b"0123456789abcdef" * 2
@@ -25,14 +25,14 @@ def read(data):
 
 
 @seeded
-@given(st.lists(st.builds(Entry, names, digests)), shapes)
+@given(st.lists(st.builds(Listed, names, digests)), shapes)
 def test_any_name_comes_back(entries, shape):
     assert read(b"".join(format_line(entry, "md5", **shape) for entry in entries)) == entries
 
 
 @seeded
 @given(
-    st.lists(st.builds(Entry, texts, digests)),
+    st.lists(st.builds(Listed, texts, digests)),
     shapes,
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]),
     st.sampled_from(["\n", "\r\n", "\r\n \r\n# note\r\n"]),
@@ -51,14 +51,14 @@ def test_any_bytes_give_entries_that_can_be_written_again(data):
 
 
 def test_characters_and_lines_may_straddle_reads():
-    entries = [Entry(("\U0001f511" * (i % 50 + 1)).encode(), DIGEST) for i in range(2000)]
+    entries = [Listed(("\U0001f511" * (i % 50 + 1)).encode(), DIGEST) for i in range(2000)]
     text = b"".join(format_line(entry, "md5") for entry in entries).decode()
     assert read(text.encode("utf-16")) == read(text.encode()) == entries
 
 
 def test_joined_lists_each_have_a_byte_order_mark():
     for encoding in "utf-8-sig", "utf-16":
-        assert read(f"{HEX.decode()}  a\r\n".encode(encoding) * 2) == [Entry(b"a", DIGEST)] * 2
+        assert read(f"{HEX.decode()}  a\r\n".encode(encoding) * 2) == [Listed(b"a", DIGEST)] * 2
 
 
 @pytest.mark.parametrize("line", [HEX, HEX + b" ", HEX + b"  a\0b", b"\\" + HEX + b"  a\\", b"MD5 () = " + HEX])
@@ -68,7 +68,7 @@ def test_malformed_lines(line):
 
 def test_the_limit():
     line = (HEX + b"  ").ljust(MAX_LINE, b"x")
-    assert read(line + b"\n") == [Entry(line[34:], DIGEST)]
+    assert read(line + b"\n") == [Listed(line[34:], DIGEST)]
     with pytest.raises(ValueError, match="at most 131072 bytes"):
         read(line + b"x\n")
     with open("/dev/zero", "rb") as endless, pytest.raises(ValueError, match="at most"):

@@ -17,7 +17,7 @@ from .._runtime.threads import thread_count
 from .clocks import Lap
 from .job import MIB, Peer, Setting
 
-Reader = Callable[[Any, Iterator[int]], None]
+_Worker = Callable[[Any, Iterator[int]], None]
 """One thread's work. It takes the target and the offsets of the pieces, both of which all threads share."""
 
 
@@ -65,7 +65,7 @@ def _reading(setting: Setting, path: Path, keep: bool, piece: int) -> Peer:
     descriptor = setting.cleanup.enter_context(path.open("rb")).fileno()
     pool = setting.cleanup.enter_context(ThreadPoolExecutor(threads))
 
-    def on_host() -> Reader:
+    def on_host() -> _Worker:
         buffer = np.empty(piece, np.uint8)
 
         def reader(target: Any, starts: Iterator[int]) -> None:
@@ -74,7 +74,7 @@ def _reading(setting: Setting, path: Path, keep: bool, piece: int) -> Peer:
 
         return reader
 
-    def to_gpu() -> Reader:
+    def to_gpu() -> _Worker:
         cuda = home.torch().cuda
         stream, buffers = cuda.Stream(home.device.id), (home.pinned(piece), home.pinned(piece))
         slots = [(buffer, buffer.numpy(), cuda.Event()) for buffer in buffers]

@@ -57,7 +57,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Measurement:
     case: Case
     size: int
     device: Device | None
@@ -72,17 +72,17 @@ def _holders(device: Device | None, places: Sequence[str]) -> list[Device | None
     return [(own or find("cuda")) if place == "resident" else CPU if place == "host" else None for place in places]
 
 
-def plan(cases: list[Case], sizes: list[int], devices: list[Device | None], places: Sequence[str]) -> list[Trial]:
+def plan(cases: list[Case], sizes: list[int], devices: list[Device | None], places: Sequence[str]) -> list[Measurement]:
     """With no `places`, each device gets data in its own memory."""
-    trials = []
+    measurements = []
     for case in cases:
         for size in sizes:
             for device in devices:
                 caps = case.largest, case.largest_on_gpu if device and device.target.gpu else None
                 capped = min([size, *filter(None, caps)])
                 holders: list[Device | None] = [CPU] if case.host_only else _holders(device, places)
-                trials += [Trial(case, capped, device, holder) for holder in holders]
-    return list(dict.fromkeys(trials))
+                measurements += [Measurement(case, capped, device, holder) for holder in holders]
+    return list(dict.fromkeys(measurements))
 
 
 class Bench:
@@ -90,14 +90,14 @@ class Bench:
         self._budget, self._with_peers, self._stock = budget, with_peers, Stock()
         self._home_on = cache(lambda device: Home(self._stock, device) if device else BytesHome(self._stock))
 
-    def measure(self, trial: Trial) -> Result:
-        """One trial's failure is recorded in its result, so that the others are not lost."""
-        home = self._home_on(trial.holder)
-        name = trial.device.id if trial.device else "auto"
-        result = Result(trial.case.name, name, home.place, home.framework)
+    def measure(self, measurement: Measurement) -> Result:
+        """A failure is recorded in the result, so that the others are not lost."""
+        home = self._home_on(measurement.holder)
+        name = measurement.device.id if measurement.device else "auto"
+        result = Result(measurement.case.name, name, home.place, home.framework)
         try:
             with ExitStack() as cleanup:
-                job = trial.case.prepare(Setting(trial.size, home, trial.device, cleanup))
+                job = measurement.case.prepare(Setting(measurement.size, home, measurement.device, cleanup))
                 self._time(job, home, result)
                 if self._with_peers and result.call:
                     result.peers = self._peers(job, home, result.call)

@@ -55,13 +55,13 @@ def bench(
     chosen = catalogue.chosen(_items(cases) or ["quick"])
     sizes = [parse_size(each) for each in _items(size) or ["64MiB"]]
     devices = _devices(_items(device), shared_memory)
-    trials = run.plan(chosen, sizes, devices, places)
+    measurements = run.plan(chosen, sizes, devices, places)
     measured = {each: limits_of(each) if limits else None for each in devices if each}
     runner, results = run.Bench(seconds, peers), []
     try:
-        with progress("measuring", len(trials), "cases") as advance:
-            for trial in trials:
-                results.append(runner.measure(trial))
+        with progress("measuring", len(measurements), "cases") as advance:
+            for measurement in measurements:
+                results.append(runner.measure(measurement))
                 advance(1)
     finally:  # After Ctrl-C, what was measured is still worth having.
         (report.print_json if as_json else report.print_tables)(measured, results)

@@ -23,8 +23,8 @@ from .._messages.sealing import decrypt_stream, encrypt_stream
 from .common import DeviceOption, SyncOption, progress
 from .inputs import Input, refuse_key_as_input, size_of, widen_pipe
 
-Source = Annotated[str, typer.Argument(metavar="IN", show_default=False, help="By default, standard input.")]
-Output = Annotated[
+InPath = Annotated[str, typer.Argument(metavar="IN", show_default=False, help="By default, standard input.")]
+OutPath = Annotated[
     str | None,
     typer.Option("-o", "--output", metavar="OUT", help="It appears only when complete. By default, standard output."),
 ]
@@ -59,7 +59,7 @@ def keygen(
 
 
 def encrypt(
-    key_file: KeyFile, source: Source = "-", output: Output = None, context: Context = "",
+    key_file: KeyFile, source: InPath = "-", output: OutPath = None, context: Context = "",
     sync: SyncOption = False, device: DeviceOption = None,
 ) -> None:  # fmt: skip
     """Encrypt and authenticate a file or a pipe. The format is Cobblestone."""
@@ -70,7 +70,7 @@ def encrypt(
 
 
 def decrypt(
-    key_file: KeyFile, source: Source = "-", output: Output = None, context: Context = "",
+    key_file: KeyFile, source: InPath = "-", output: OutPath = None, context: Context = "",
     sync: SyncOption = False, device: DeviceOption = None,
 ) -> None:  # fmt: skip
     """Decrypt what `encrypt` wrote. Only verified data is ever written."""
@@ -81,7 +81,7 @@ def decrypt(
 
 @raw.command("encrypt")
 def raw_encrypt(
-    cipher: CipherName, key_file: KeyFile, source: Source = "-", output: Output = None, iv: Iv = None,
+    cipher: CipherName, key_file: KeyFile, source: InPath = "-", output: OutPath = None, iv: Iv = None,
     no_pad: NoPad = False, sync: SyncOption = False, device: DeviceOption = None,
 ) -> None:  # fmt: skip
     """Encrypt in a raw mode. Never use an IV twice with one key."""
@@ -93,7 +93,7 @@ def raw_encrypt(
 
 @raw.command("decrypt")
 def raw_decrypt(
-    cipher: CipherName, key_file: KeyFile, source: Source = "-", output: Output = None, iv: Iv = None,
+    cipher: CipherName, key_file: KeyFile, source: InPath = "-", output: OutPath = None, iv: Iv = None,
     no_pad: NoPad = False, sync: SyncOption = False, device: DeviceOption = None,
 ) -> None:  # fmt: skip
     """Decrypt in a raw mode. A wrong key or a changed input may go unnoticed."""

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from .._errors import DeviceError, Error, explain
-from .._files.digest_lists import Entry, format_line
+from .._files.digest_lists import Listed, format_line
 from .._files.key_files import read_key_file
 from .._messages.cobblestone import Cobblestone
 from .._models.fingerprints import Fingerprint, fingerprint_file
@@ -56,8 +56,8 @@ def fingerprint(
 
 def _lines(found: Fingerprint, name: str, with_tensors: bool) -> bytes:
     label = os.fsencode(name)
-    entries = [Entry(label, found.digest())]
+    entries = [Listed(label, found.digest())]
     if with_tensors:
         for tensor, digest in sorted(found.tensors.items()):
-            entries.append(Entry(label + b":" + tensor.encode(), bytes.fromhex(digest)))
+            entries.append(Listed(label + b":" + tensor.encode(), bytes.fromhex(digest)))
     return b"".join(format_line(entry, "blake3") for entry in entries)

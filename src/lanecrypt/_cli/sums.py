@@ -17,7 +17,7 @@ import typer
 from typer.core import TyperCommand
 
 from .._errors import explain
-from .._files.digest_lists import Entry, Readable, escape, format_line, read_list
+from .._files.digest_lists import Listed, Readable, escape, format_line, read_list
 from .._files.key_files import read_key_file
 from .common import DeviceOption, progress, warn
 from .digester import Digester, Outcome
@@ -115,7 +115,7 @@ def _print_bytes(line: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def _list(digester: Digester, names: list[str], emit: Callable[[Entry], None]) -> Iterator[bool]:
+def _list(digester: Digester, names: list[str], emit: Callable[[Listed], None]) -> Iterator[bool]:
     """Whether each file could be read."""
     total = None if "-" in names else sum(size_of(name) or 0 for name in names) or None
     with progress("sum", total) as advance, closing(digester.each(zip(names, names, strict=True), advance)) as results:
@@ -123,7 +123,7 @@ def _list(digester: Digester, names: list[str], emit: Callable[[Entry], None]) -
             if isinstance(outcome, OSError):
                 warn(f"{name}: {outcome.strerror}")
             else:
-                emit(Entry(os.fsencode(name), outcome))
+                emit(Listed(os.fsencode(name), outcome))
             yield not isinstance(outcome, OSError)
 
 
@@ -155,7 +155,7 @@ class _Checker:
                 counts[self._judge(entry, outcome)] += 1
         return not counts["refused"] and self._conclude(name, counts)
 
-    def _jobs(self, file: Readable, name: str, counts: Counter[str]) -> Iterator[tuple[str, Entry]]:
+    def _jobs(self, file: Readable, name: str, counts: Counter[str]) -> Iterator[tuple[str, Listed]]:
         engine = self.digester.engine
         try:
             for number, entry in read_list(file, engine.name, engine.digest_size):
@@ -170,7 +170,7 @@ class _Checker:
             counts["refused"] += 1
             warn(f"{name}: {error.strerror if isinstance(error, OSError) else error}")
 
-    def _judge(self, entry: Entry, outcome: Outcome) -> str:
+    def _judge(self, entry: Listed, outcome: Outcome) -> str:
         if isinstance(outcome, FileNotFoundError) and self.ignore_missing:
             return "skipped"
         if isinstance(outcome, OSError):

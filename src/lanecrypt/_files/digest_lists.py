@@ -16,7 +16,7 @@ _ESCAPES = {b"\\": b"\\\\", b"\n": b"\\n", b"\r": b"\\r"}
 _UNESCAPES = {escaped: plain for plain, escaped in _ESCAPES.items()}
 
 
-class Entry(NamedTuple):
+class Listed(NamedTuple):
     name: bytes
     digest: bytes
 
@@ -31,7 +31,7 @@ def escape(name: bytes) -> tuple[bytes, bytes]:
     return b"\\" * (written != name), written
 
 
-def format_line(entry: Entry, algorithm: str, *, tag: bool = False, binary: bool = False, zero: bool = False) -> bytes:
+def format_line(entry: Listed, algorithm: str, *, tag: bool = False, binary: bool = False, zero: bool = False) -> bytes:
     (mark, name), digest = (b"", entry.name) if zero else escape(entry.name), entry.digest.hex().encode()
     if tag:
         body = b"%s (%s) = %s" % (algorithm.upper().encode(), name, digest)
@@ -40,7 +40,7 @@ def format_line(entry: Entry, algorithm: str, *, tag: bool = False, binary: bool
     return mark + body + (b"\0" if zero else b"\n")
 
 
-def read_list(file: Readable, algorithm: str, digest_size: int) -> Iterator[tuple[int, Entry | None]]:
+def read_list(file: Readable, algorithm: str, digest_size: int) -> Iterator[tuple[int, Listed | None]]:
     """The number of each line that is not blank or a comment, with its entry, or None if it is malformed."""
     start, digest = rb"[ \t]*(?P<mark>\\?)", rb"(?P<digest>[0-9a-fA-F]{%d})" % (2 * digest_size)
     name, label = rb"(?P<name>[^\0]+)", re.escape(algorithm.upper().encode())
@@ -53,14 +53,14 @@ def read_list(file: Readable, algorithm: str, digest_size: int) -> Iterator[tupl
             yield number, _entry(match) if match else None
 
 
-def _entry(match: re.Match[bytes]) -> Entry | None:
+def _entry(match: re.Match[bytes]) -> Listed | None:
     name = match["name"]
     if match["mark"]:
         try:
             name = re.sub(rb"\\.?", lambda escaped: _UNESCAPES[escaped[0]], name)
         except KeyError:
             return None
-    return Entry(name, bytes.fromhex(match["digest"].decode()))
+    return Listed(name, bytes.fromhex(match["digest"].decode()))
 
 
 def _lines(file: Readable) -> Iterator[bytes]:

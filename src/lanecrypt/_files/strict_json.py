@@ -26,7 +26,7 @@ def is_text(value: object) -> bool:
     return True
 
 
-class Reader:
+class ObjectParser:
     """Reads an object a member at a time, so that the caller can refuse one before the next takes any memory.
 
     Whatever is wrong raises a ValueError that holds none of the text.

@@ -55,7 +55,7 @@ def zero_past(value: Word, count: Value) -> Word:
     return select(lane < whole, value, select(lane == whole, value & (1 << 8 * (count & 3)) - 1, 0))
 
 
-class Reader:
+class LaneReader:
     """Reads several messages at the same offset, with one test of their bounds."""
 
     def __init__(self, messages: Sequence[Pointer]) -> None:
@@ -86,7 +86,7 @@ class Reader:
 
 
 def read(data: Pointer, at: Value, size: int) -> Word:
-    return Reader([data]).read(at, size)[0]
+    return LaneReader([data]).read(at, size)[0]
 
 
 def write(data: Pointer, at: Value, value: Word) -> None:

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Mapping
 from functools import lru_cache
 
-from .._files.strict_json import Reader, is_text
+from .._files.strict_json import ObjectParser, is_text
 
 VERSION = 1
 _DIGEST = re.compile("[0-9a-f]{64}")
@@ -41,9 +41,9 @@ def read_json(text: str | bytes) -> tuple[str, dict[str, str]]:
     """The hex digest of the whole, and of each tensor."""
     if not isinstance(text, str | bytes):
         raise TypeError(f"a fingerprint's JSON must be str or bytes, not {type(text).__name__}")
-    reader, fields = Reader(text, "the fingerprint"), {}
-    for key in reader.document():
-        fields[key] = {name: reader.value() for name in reader.members()} if reader.at_object() else reader.value()
+    parser, fields = ObjectParser(text, "the fingerprint"), {}
+    for key in parser.document():
+        fields[key] = {name: parser.value() for name in parser.members()} if parser.at_object() else parser.value()
     version, digest, tensors = (fields.get(key, ()) for key in ("version", "digest", "tensors"))
     if type(version) is not int:
         raise ValueError("this JSON is not a fingerprint: it has no version number")

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._files.strict_json import Reader, is_text
+from .._files.strict_json import ObjectParser, is_text
 
 MAX_HEADER_SIZE = 100_000_000
 """The safetensors library's own limit."""
@@ -117,24 +117,24 @@ def read_header(read: Callable[[range], bytes], file_size: int) -> Header:
         raise ValueError("this is not a safetensors file, or it was cut short: its header would end past its end")
     if length > MAX_HEADER_SIZE:
         raise ValueError(f"the safetensors header is over the limit of {MAX_HEADER_SIZE} bytes")
-    reader, header = Reader(read(range(_LENGTH_SIZE, size)), "the safetensors header"), Header({}, {}, size)
-    for name in reader.document():
+    parser, header = ObjectParser(read(range(_LENGTH_SIZE, size)), "the safetensors header"), Header({}, {}, size)
+    for name in parser.document():
         if name == _METADATA:
-            header.metadata.update(_metadata(reader))
+            header.metadata.update(_metadata(parser))
         else:
-            header.entries[name] = _entry(name, reader.value())
+            header.entries[name] = _entry(name, parser.value())
     _check_tiling(header.entries, file_size - size)
     return header
 
 
-def _metadata(reader: Reader) -> Iterator[tuple[str, str]]:
+def _metadata(parser: ObjectParser) -> Iterator[tuple[str, str]]:
     complaint = "the safetensors metadata does not map text to text"
-    if reader.at_object():
-        for key in reader.members():
-            if not (is_text(key) and is_text(value := reader.value())):
+    if parser.at_object():
+        for key in parser.members():
+            if not (is_text(key) and is_text(value := parser.value())):
                 raise ValueError(complaint)
             yield key, value
-    elif reader.value() is not None:
+    elif parser.value() is not None:
         raise ValueError(complaint)
 
 

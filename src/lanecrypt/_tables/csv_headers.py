@@ -19,7 +19,7 @@ _ROWS_SEARCHED = 100
 
 
 @dataclass(frozen=True)
-class Row:
+class Record:
     cells: list[str]
     delimiter: str
     first_line: int
@@ -44,7 +44,7 @@ def parse_delimiter(option: str) -> str:
 
 def find_header(
     text: str, line: int, wanted: Collection[str], delimiters: str, quoted: bool, settled: bool
-) -> tuple[Row, bool]:
+) -> tuple[Record, bool]:
     """The header in `text`, which starts at `line`, and whether a title is above it.
 
     If `settled`, the user has said where the header is, so it must be the first row that is not empty.
@@ -70,17 +70,17 @@ def find_header(
     return header, bool(above)
 
 
-def _shape(row: Row, names: Collection[str]) -> tuple[int, list[int]]:
+def _shape(row: Record, names: Collection[str]) -> tuple[int, list[int]]:
     return len(row.cells), [row.cells.index(name) for name in names]
 
 
-def _rows(text: str, line: int, delimiter: str, quoted: bool) -> Iterator[Row]:
+def _rows(text: str, line: int, delimiter: str, quoted: bool) -> Iterator[Record]:
     """The rows that are not empty, as far as they can be read with this delimiter."""
     file, first_line = io.StringIO(text, newline=""), line
     reader = csv.reader(file, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE)
     try:
         for cells in reader:
-            row = Row(cells, delimiter, first_line, line + reader.line_num - 1)
+            row = Record(cells, delimiter, first_line, line + reader.line_num - 1)
             first_line = row.last_line + 1
             if row.filled:
                 yield row
@@ -88,7 +88,7 @@ def _rows(text: str, line: int, delimiter: str, quoted: bool) -> Iterator[Row]:
         return
 
 
-def _no_header(rows: list[Row], wanted: Collection[str]) -> str:
+def _no_header(rows: list[Record], wanted: Collection[str]) -> str:
     """Explain from the likeliest header. If no row resembles one, no cell is shown, since cells may be secret."""
     if not rows:
         return "there is no header row"
@@ -104,14 +104,14 @@ def _no_header(rows: list[Row], wanted: Collection[str]) -> str:
     )
 
 
-def _likeliest_header(rows: list[Row], wanted: Collection[str]) -> Row:
+def _likeliest_header(rows: list[Record], wanted: Collection[str]) -> Record:
     """The row with the most wanted names; failing that, the top of a table, rather than a title above it."""
     shapes = Counter((row.delimiter, len(row.cells)) for row in rows if row.width > 1)
 
-    def alike(row: Row) -> int:
+    def alike(row: Record) -> int:
         return shapes[row.delimiter, len(row.cells)] if row.width > 1 else 0
 
-    def merit(row: Row) -> tuple[int, ...]:
+    def merit(row: Record) -> tuple[int, ...]:
         misspelt = sum(probably_meant(name, row.cells) is not None for name in wanted)
         return _recognised(row, wanted), alike(row) > 1, misspelt, alike(row), -row.first_line, row.filled
 
@@ -125,5 +125,5 @@ def _likeliest_header(rows: list[Row], wanted: Collection[str]) -> Row:
     return max(possible, key=merit)
 
 
-def _recognised(row: Row, wanted: Collection[str]) -> int:
+def _recognised(row: Record, wanted: Collection[str]) -> int:
     return sum(name in row.cells or bool(lookalikes(name, row.cells)) for name in wanted)

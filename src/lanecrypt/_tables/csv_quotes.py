@@ -12,18 +12,18 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .csv_headers import Row
+from .csv_headers import Record
 
 _PUNCTUATION = ",;"
 
 
-def first_swallowing(columns: Sequence[pa.Array], header: Row) -> tuple[int, int] | None:
+def first_swallowing(columns: Sequence[pa.Array], header: Record) -> tuple[int, int] | None:
     """The row and the column of the first cell that holds what looks like a row."""
     found = [(row, column) for column, cells in enumerate(columns) if (row := _first(cells, column, header)) >= 0]
     return min(found, default=None)
 
 
-def _first(cells: pa.Array, column: int, header: Row) -> int:
+def _first(cells: pa.Array, column: int, header: Record) -> int:
     """The index of the first such cell in a column, or -1."""
     text = bytes(cells.buffers()[2] or b"")
     if b"\n" not in text and b"\r" not in text:

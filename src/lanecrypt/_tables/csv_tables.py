@@ -20,7 +20,7 @@ from . import base64_columns
 from .arrow_types import is_binary, plain
 from .csv_headers import DELIMITERS, find_header, parse_delimiter
 from .csv_quotes import first_swallowing
-from .csv_text import LONGEST_ROW, Window, count_lines
+from .csv_text import LONGEST_ROW, Decoded, count_lines
 
 _HEADER_SEARCH = 1 << 20
 _MOST_COLUMNS = 1 << 18
@@ -50,17 +50,17 @@ class CsvReader:
 
     def __init__(self, file: BinaryIO, wanted: Collection[str], options: CsvOptions) -> None:
         delimiters = DELIMITERS if options.delimiter is None else parse_delimiter(options.delimiter)
-        window = self._window = Window(file, options.encoding)
-        window.skip_lines(options.skip_rows or 0)
-        while len(window.text) < _HEADER_SEARCH and window.extend():
+        decoded = self._decoded = Decoded(file, options.encoding)
+        decoded.skip_lines(options.skip_rows or 0)
+        while len(decoded.text) < _HEADER_SEARCH and decoded.extend():
             pass
-        start, settled = window.text[:_HEADER_SEARCH], options.skip_rows is not None
+        start, settled = decoded.text[:_HEADER_SEARCH], options.skip_rows is not None
         self._quoted, self._wary = options.quoting != "none", options.quoting is None
-        self.header, self.titled = find_header(start, window.line, wanted, delimiters, self._quoted, settled)
+        self.header, self.titled = find_header(start, decoded.line, wanted, delimiters, self._quoted, settled)
         if len(self.header.cells) > _MOST_COLUMNS:
             raise ValueError(f"the header, on line {self.header.first_line}, has over {_MOST_COLUMNS} columns")
         self.schema = pa.schema([(name, pa.string()) for name in self.header.cells])
-        window.skip_lines(self.header.first_line - window.line)
+        decoded.skip_lines(self.header.first_line - decoded.line)
 
         delimiter = re.escape(self.header.delimiter)
         cell = rf'(?:[^"\r\n{delimiter}][^\r\n{delimiter}]*+|{_QUOTED}|)' if self._quoted else rf"[^\r\n{delimiter}]*+"
@@ -69,31 +69,33 @@ class CsvReader:
         self._cell, self._blanks = re.compile(cell), re.compile(rf"[ \t{delimiter}]*+")
         self._row = re.compile(rf"(?:{empty})*+({row})")
         self._run = re.compile(rf"(?:{empty})*+((?:(?!{empty}){row})*+)")
-        if not (header := re.match(row, window.text)):
-            raise ValueError(f"the header, on line {window.line}, is over 1 MiB long or has a stray quote; {_IF_PLAIN}")
+        if not (header := re.match(row, decoded.text)):
+            raise ValueError(
+                f"the header, on line {decoded.line}, is over 1 MiB long or has a stray quote; {_IF_PLAIN}"
+            )
         if self.header.last_line > self.header.first_line:
-            self._refuse_swallowed_rows([pa.array([name]) for name in self.header.cells], window.text, window.line)
-        window.drop(header.end())
+            self._refuse_swallowed_rows([pa.array([name]) for name in self.header.cells], decoded.text, decoded.line)
+        decoded.drop(header.end())
 
     @property
     def done(self) -> int:
         """The bytes read so far."""
-        return self._window.bytes_read
+        return self._decoded.bytes_read
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         while True:
             yield from self._take_batches()
             if fault := self._fault():
-                raise ValueError(f"the row on line {self._window.line} {fault}")
-            if not self._window.extend():
+                raise ValueError(f"the row on line {self._decoded.line} {fault}")
+            if not self._decoded.extend():
                 return
 
     def _take_batches(self) -> list[pa.RecordBatch]:
-        text, line = self._window.text, self._window.line
+        text, line = self._decoded.text, self._decoded.line
         if not (rows := self._take_rows()):
             return []
         table = self._split(rows)
-        if self._window.line - line > table.num_rows and b'"' in rows:
+        if self._decoded.line - line > table.num_rows and b'"' in rows:
             self._refuse_swallowed_rows([column.combine_chunks() for column in table.columns], text, line)
         return list(table.to_batches())
 
@@ -107,17 +109,17 @@ class CsvReader:
             )
 
     def _take_rows(self) -> bytes:
-        """The whole, well-formed rows at the start of the window."""
+        """The whole, well-formed rows at the start of the decoded text."""
         runs, end = [], 0
-        while (match := self._run.match(self._window.text, end)) and match.end() > end:
+        while (match := self._run.match(self._decoded.text, end)) and match.end() > end:
             runs.append(match[1])
             end = match.end()
-        self._window.drop(end)
+        self._decoded.drop(end)
         return "".join(runs).encode()
 
     def _fault(self) -> str | None:
-        """What is wrong with the row that starts the window, unless it is only cut short by the window's end."""
-        text, end, count, delimiter = self._window.text, -1, 0, self.header.delimiter
+        """What is wrong with the row that starts the decoded text, unless it is only cut short by that text's end."""
+        text, end, count, delimiter = self._decoded.text, -1, 0, self.header.delimiter
         most = len(self.schema) + _EXTRA_CELLS_COUNTED
         while not count or (count <= most and text.startswith(delimiter, end)):
             start, count = end + 1, count + 1
@@ -131,7 +133,7 @@ class CsvReader:
                 )
             if start < end < len(text):
                 return f'has text after the closing quote of cell {count}; write a quoted quote as "", or {_IF_PLAIN}'
-            if self._window.ended:
+            if self._decoded.ended:
                 return f"opens a quote in cell {count} that is never closed; {_IF_PLAIN}"
         if len(text) > LONGEST_ROW:
             return f"is over {LONGEST_ROW >> 20} MiB long, or opens a quote that is never closed"

@@ -1,4 +1,4 @@
-"""The text of a CSV file: its encoding, and a window on it that knows its line number."""
+"""The text of a CSV file: its encoding, and the part that is decoded, which knows its line number."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def count_lines(text: str) -> int:
     return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
 
 
-class Window:
+class Decoded:
     """The part of a file that has been decoded but not yet used. At the end of the file it closes with a newline."""
 
     def __init__(self, file: BinaryIO, encoding: str | None) -> None:

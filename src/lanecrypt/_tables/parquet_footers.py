@@ -33,7 +33,7 @@ _LOGICAL_MAP, _LOGICAL_LIST = 2, 3
 
 
 @dataclass(frozen=True)
-class Column:
+class Subtree:
     nodes: range
     """Its places in the schema's tree, which is listed depth first."""
     leaves: range
@@ -77,14 +77,14 @@ class Footer:
         return [*thrift.as_structs(next(value for number, value in thrift.fields(self.data) if number == _SCHEMA))]
 
     @once_property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[Subtree]:
         bounds, leaves, awaited = [(1, 0)], 0, 1
         for after, node in enumerate(self.nodes[1:], 2):
             leaves, awaited = leaves + _is_leaf(node), awaited - 1 + _children(node)
             if not awaited:
                 bounds.append((after, leaves))
                 awaited = 1
-        return [Column(range(node, end), range(leaf, last)) for (node, leaf), (end, last) in pairwise(bounds)]
+        return [Subtree(range(node, end), range(leaf, last)) for (node, leaf), (end, last) in pairwise(bounds)]
 
     @once_property
     def leaf_nodes(self) -> list[int]:

@@ -19,7 +19,7 @@ _CATEGORIES = b"lanecrypt.plaintext_categories"
 _NAMED = {str(kind).encode(): kind for kind in (*TEXT_TYPES, *BINARY_TYPES)}
 _PART_OF_THE_TYPE = b"ARROW:extension:", b"lanecrypt."
 
-Cipher = Callable[[bytes, bytes], bytes]
+_RowCall = Callable[[bytes, bytes], bytes]
 """Encrypts or decrypts one row with its `aad`, under the column's key."""
 
 
@@ -35,7 +35,7 @@ class ColumnType:
 
 
 def sealed_type(
-    column: pa.Field, annotation: bytes, notes: Notes, categories: pa.Array | None, encrypt: Cipher
+    column: pa.Field, annotation: bytes, notes: Notes, categories: pa.Array | None, encrypt: _RowCall
 ) -> ColumnType:
     """Categories are values, and a Polars Enum's metadata lists them too, so neither is recorded in the clear."""
     name, kind = str(value_type(column)).encode(), column.type
@@ -59,7 +59,7 @@ def _without_rows(column: pa.Field, categories: pa.Array) -> bytes:
     return bytes(stream.getvalue())
 
 
-def opened_type(column: pa.Field, decrypt: Cipher) -> ColumnType:
+def opened_type(column: pa.Field, decrypt: _RowCall) -> ColumnType:
     """Text, if another program encrypted the column."""
     record = column.metadata or {}
     kind = _public_type(column.name, record)

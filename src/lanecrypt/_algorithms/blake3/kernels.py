@@ -10,7 +10,7 @@ from ..._ir.control import Variable, Variables, barrier, group_of, items, loop, 
 from ..._ir.memory import Keys, Pointer, Public, private, shared
 from ..._ir.program import Target
 from ..._ir.words import Value, Word, constant, join, maximum, minimum, select, word
-from ..._kernels.access import Reader, available, either, read
+from ..._kernels.access import LaneReader, available, either, read
 from ..._kernels.lanes import Digests, Lanes
 from ..._kernels.rows import Order, Rows
 from ..._primitives.blake3 import BLOCK_SIZE, CHUNK_END, CHUNK_SIZE, CHUNK_START, PARENT, ROOT, compress
@@ -31,7 +31,7 @@ class _Tree:
 
     def chunk(self, messages: Sequence[Pointer], counters: Sequence[Word], root: Value) -> list[Word]:
         """The chaining value of the first chunk of each message. `root` is the flag for its last block, or 0."""
-        lanes, reader = self.lanes, Reader(messages)
+        lanes, reader = self.lanes, LaneReader(messages)
         sizes = [available(message, 0, CHUNK_SIZE) for message in messages]
         shortest, size = reduce(minimum, sizes), lanes.spread(sizes)
         counter = lanes.spread(counters), lanes.spread([each >> 32 for each in counters])

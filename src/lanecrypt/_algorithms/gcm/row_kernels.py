@@ -10,7 +10,7 @@ from ..._ir.control import Variable, group_of, items, loop, when
 from ..._ir.memory import Keys, Pointer, Public
 from ..._ir.program import Target
 from ..._ir.words import Value, Word, byteswap, constant, join, maximum, minimum, select, word
-from ..._kernels.access import Reader, available, read, write, zero_past, zeros
+from ..._kernels.access import LaneReader, available, read, write, zero_past, zeros
 from ..._kernels.rows import Order, Rows
 from ..aes.cores import aes_core
 from .ghash import Field, block_of, element, field_for, hash_key, per_element, twist
@@ -34,7 +34,7 @@ class _Hash:
     def absorb_all(self, messages: Sequence[Pointer]) -> None:
         sizes = [word(message.size) for message in messages]
         for at in loop(0, reduce(maximum, sizes), 16):
-            self.absorb(element(_cut(Reader(messages).read(at, 16), messages, at)), at < per_element(sizes))
+            self.absorb(element(_cut(LaneReader(messages).read(at, 16), messages, at)), at < per_element(sizes))
 
     def close(self, associated: Sequence[Value], text: Sequence[Value]) -> Word:
         self.absorb(join(list(map(lengths, associated, text))))
@@ -61,12 +61,12 @@ def gcm_rows(
         plain, sealed = (made, given) if decrypt else (given, made)
         bodies = [row.slice(minimum(header, row.size), text.size) for row, text in zip(sealed, plain, strict=True)]
         if own_keys:
-            schedule = core.expand(Reader(key_rows.locate(indices)).read(0, 32))
+            schedule = core.expand(LaneReader(key_rows.locate(indices)).read(0, 32))
             h = twist(element(core.apply([zeros(16 * width)], schedule)[0]))
         else:
             schedule, h = core.shared_keys(keys), hash_key(keys).repeat(width)
 
-        first_blocks = Reader(nonces).read(0, 16)
+        first_blocks = LaneReader(nonces).read(0, 16)
         start = _first_counter(_Hash(field, h), nonces, first_blocks)
         ghash, sizes = _Hash(field, h), [word(text.size) for text in plain]
         ghash.absorb_all(associated)
@@ -79,7 +79,7 @@ def gcm_rows(
             ghash.total.value = field.advance(ghash.total.value, h, done) ^ join(
                 [sums.load(16 * i, 64, 2) for i in indices]
             )
-        reader, counter, ends = Reader(bodies if decrypt else plain), Variable(byteswap(start)), per_element(left)
+        reader, counter, ends = LaneReader(bodies if decrypt else plain), Variable(byteswap(start)), per_element(left)
         (mask,) = core.apply([start], schedule)
         for at in loop(0, reduce(maximum, left), 16):
             counter.value += constant([0, 0, 0, 1] * width)

@@ -9,7 +9,7 @@ from ..._ir.control import Variables, barrier, group_of, items, loop, otherwise,
 from ..._ir.memory import Keys, Pointer, shared
 from ..._ir.program import Target, current
 from ..._ir.words import Value, Word, byteswap, constant, join, maximum, minimum, select, wide, word
-from ..._kernels.access import Reader, either, zeros
+from ..._kernels.access import LaneReader, either, zeros
 from ..._kernels.lanes import Digests, Lanes
 from ..._kernels.rows import Order, Rows, Window
 from ..._primitives.merkle_damgard import Hash
@@ -21,7 +21,7 @@ STATE_SIZE = 64
 """The room for a row's state between two windows."""
 
 
-class Core:
+class Compressor:
     """The fastest way that a target has to compress blocks of one message, or of many."""
 
     def __init__(self, algorithm: Hash, target: Target, *, many: bool) -> None:
@@ -63,7 +63,7 @@ class Core:
 class Padding:
     """Merkle-Damgard padding (FIPS 180-4, section 5.1) for messages of `sizes` bytes that follow `before` bytes."""
 
-    def __init__(self, core: Core, sizes: Sequence[Value], before: Value = 0) -> None:
+    def __init__(self, core: Compressor, sizes: Sequence[Value], before: Value = 0) -> None:
         self.core, block, lanes = core, core.algorithm.block_size, core.lanes
         self.unpadded = reduce(minimum, sizes) // block
         self.blocks = (reduce(maximum, sizes) + block // 8) // block + 1
@@ -100,13 +100,13 @@ def hash_rows(
 
     If it is `windowed`, which only a GPU needs, a row goes on from its place in `states`, and is left there.
     """
-    core = Core(algorithm, target, many=True)
+    core = Compressor(algorithm, target, many=True)
     lanes, block_size = core.lanes, algorithm.block_size
     group_of(threads)
     for first in items(lanes.width):
         indices = [first] if width else order.batch(first, lanes.width, rows.count)
         messages = [rows.data.slice(first * rows.stride, width)] if width else rows.locate(indices)
-        reader = Reader(messages)
+        reader = LaneReader(messages)
         padding = Padding(core, [message.size for message in messages], block_size if hmac else 0)
         state = Variables(core.state_of(keys.load(0, 32, core.state_size // 4)) if hmac else core.initial())
         # HMAC's outer block is one more turn of the loop, so that the compression function appears once.
@@ -134,7 +134,7 @@ def hash_rows(
         out.put(indices, digests, algorithm.digest_size)
 
 
-def _outer_block(core: Core, state: Variables, keys: Keys) -> list[Word]:
+def _outer_block(core: Compressor, state: Variables, keys: Keys) -> list[Word]:
     """The inner digest as a padded block. The state becomes the outer key's."""
     algorithm, inner = core.algorithm, core.numbers(state.values)
     state.values = core.state_of(keys.load(OUTER_STATE, 32, core.state_size // 4))
@@ -144,8 +144,8 @@ def _outer_block(core: Core, state: Variables, keys: Keys) -> list[Word]:
 
 def chain(target: Target, algorithm: Hash, /, state: Pointer, data: Pointer, before: Word, final: Word) -> None:
     """Fold whole blocks into a state that is spelled as a digest. If they are `final`, pad what is left over."""
-    core, size = Core(algorithm, target, many=False), algorithm.block_size
-    padding, reader = Padding(core, [data.size], before), Reader([data])
+    core, size = Compressor(algorithm, target, many=False), algorithm.block_size
+    padding, reader = Padding(core, [data.size], before), LaneReader([data])
     blocks = select(final != 0, padding.blocks, word(data.size) // size)
 
     def block(j: Word) -> list[Word]:

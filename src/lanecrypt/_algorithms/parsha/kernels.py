@@ -14,11 +14,11 @@ from ..._ir.control import group_of, items
 from ..._ir.memory import Pointer
 from ..._ir.program import Target
 from ..._ir.words import Word, constant, join, minimum, select, word
-from ..._kernels.access import Reader, available, either
+from ..._kernels.access import LaneReader, available, either
 from ..._kernels.lanes import Digests
 from ..._kernels.rows import Order, Rows
 from ..._primitives.sha2 import SHA256
-from ..merkle_damgard.kernels import Core
+from ..merkle_damgard.kernels import Compressor
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +41,12 @@ class Entries:
             columns = [number - row * self.per_row.to(32) for number, row in zip(numbers, rows, strict=True)]
             yield [row.to(64) for row in rows], [column.to(64) for column in columns]
 
-    def slices(self, core: Core, rows: Sequence[Word], columns: Sequence[Word], size: int) -> list[Word]:
+    def slices(self, core: Compressor, rows: Sequence[Word], columns: Sequence[Word], size: int) -> list[Word]:
         """Each entry's `size` message bytes, with zeros past the end of the message."""
         messages = self.rows.locate(self.order.indices(rows))
         starts = [minimum(self.offset + j * size, row.size) for row, j in zip(messages, columns, strict=True)]
         rests = [row.slice(at, row.size - at) for row, at in zip(messages, starts, strict=True)]
-        raw = core.lanes.gather(Reader(rests).read(0, size))
+        raw = core.lanes.gather(LaneReader(rests).read(0, size))
 
         def cut() -> list[Word]:
             return core.lanes.cut(raw, core.lanes.spread([available(rest, 0, size) for rest in rests]))
@@ -54,12 +54,12 @@ class Entries:
         return core.numbers(either(reduce(minimum, [rest.size for rest in rests]) >= size, lambda: raw, cut, raw))
 
 
-def _h(core: Core, vectors: list[Word]) -> list[Word]:
+def _h(core: Compressor, vectors: list[Word]) -> list[Word]:
     return core.compress(vectors[: core.vectors], vectors[core.vectors :])
 
 
 def parsha_leaves(target: Target, iv_bits: int, /, entries: Entries, above: Pointer) -> None:
-    core = Core(SHA256, target, many=True)
+    core = Compressor(SHA256, target, many=True)
     for rows, columns in entries.batches(core.lanes.width):
         iv = core.initial()[: iv_bits // 32 // core.lanes.span]
         results = core.spell(_h(core, entries.slices(core, rows, columns, 96 - iv_bits // 8) + iv))
@@ -71,7 +71,7 @@ def parsha_nodes(
     target: Target, /, entries: Entries, pairs: Word, below: Pointer, below_stride: Word, above: Pointer
 ) -> None:
     """Entry j merges entries 2j and 2j + 1 from below. From `pairs` on, it is entry 2j unchanged."""
-    core = Core(SHA256, target, many=True)
+    core = Compressor(SHA256, target, many=True)
     for rows, columns in entries.batches(core.lanes.width):
         places = list(zip(rows, columns, strict=True))
         children = core.numbers(
@@ -86,7 +86,7 @@ def parsha_nodes(
 
 def parsha_finish(target: Target, /, entries: Entries, before: Word, below: Pointer, out: Digests) -> None:
     """The digest of each row, which is the end of a message that had `before` more bytes."""
-    core = Core(SHA256, target, many=True)
+    core = Compressor(SHA256, target, many=True)
     for rows, _ in entries.batches(core.lanes.width):
         indices = entries.order.indices(rows)
         lengths = [(8 * (word(row.size) + before)).view(32) for row in entries.rows.locate(indices)]

@@ -12,7 +12,7 @@ from ..._tables import base64_columns
 from ..._tables.arrow_types import is_binary, plain, stored_as, value_type
 from ..._tables.plaintext_types import ColumnType, opened_type, sealed_type
 from ..._tables.table_metadata import metadata_after, notes_on
-from .plan import Keys, Plan
+from .plan import TableKeys, TablePlan
 
 _FIELD_ID = b"PARQUET:field_id"
 
@@ -22,8 +22,8 @@ class Converter:
 
     def __init__(
         self,
-        plan: Plan,
-        keys: Keys,
+        plan: TablePlan,
+        keys: TableKeys,
         schema: pa.Schema,
         annotations: Mapping[str, bytes],
         categories: Mapping[str, pa.Array | None],

@@ -76,10 +76,10 @@ def table(
     from ..._tables.csv_tables import CsvOptions
     from .datasets import convert_dataset
     from .files import convert_file
-    from .plan import Plan, actions_for
+    from .plan import TablePlan, actions_for
 
     actions = actions_for({"hash": hashed, "hmac": keyed, "encrypt": encrypted, "decrypt": decrypted})
-    plan = Plan(actions, algorithm, key_file, hmac_key_file, binary, device, allow_changes)
+    plan = TablePlan(actions, algorithm, key_file, hmac_key_file, binary, device, allow_changes)
     source = Path("/dev/stdin" if source_name == "-" else source_name)
     target = Path("/dev/stdout" if target_name == "-" else target_name)
     is_folder = source.is_dir() and not names_descriptor(source)

@@ -18,7 +18,7 @@ from ..._tables.csv_tables import CsvOptions
 from ..._tables.parquet_tables import ParquetReader
 from ..common import progress, warn
 from .files import CSV_DELIMITERS, blamed_on, pump, refuse_csv_options
-from .plan import Keys, Plan
+from .plan import TableKeys, TablePlan
 
 _CONNECT_SECONDS = 10
 _SHARED = "IN, OUT and the key files must have the same paths on every worker"
@@ -28,7 +28,7 @@ Drafts = Generator[tuple[Path, Path, list[str]], None, None]
 
 
 def convert_dataset(
-    source: Path, target: Path, plan: Plan, options: CsvOptions, scheduler: str | None, sync: bool
+    source: Path, target: Path, plan: TablePlan, options: CsvOptions, scheduler: str | None, sync: bool
 ) -> None:
     """The output has the input's layout, and appears only when every file is done."""
     source.stat()
@@ -62,7 +62,7 @@ def _sync_tree(root: Path) -> None:
         sync_name(path)
 
 
-def _check_request(source: Path, target: Path, plan: Plan, options: CsvOptions) -> None:
+def _check_request(source: Path, target: Path, plan: TablePlan, options: CsvOptions) -> None:
     if CSV_DELIMITERS.keys() & {source.suffix.lower(), target.suffix.lower()}:
         raise ValueError("a folder or --scheduler converts Parquet to Parquet; CSV goes one file at a time, locally")
     if names_descriptor(source) or names_descriptor(target):
@@ -76,7 +76,7 @@ def _check_request(source: Path, target: Path, plan: Plan, options: CsvOptions) 
         raise ValueError(f"{target} is not a file, but the input is one")
 
 
-def _survey(source: Path, plan: Plan) -> tuple[dict[Path, int], set[str]]:
+def _survey(source: Path, plan: TablePlan) -> tuple[dict[Path, int], set[str]]:
     """Check every file's columns before any work starts. Returns each file's number of rows, and warnings."""
     rows, warnings = {}, set()
     for file in datasets.data_files(source) if source.is_dir() else [source]:
@@ -94,7 +94,7 @@ def _survey(source: Path, plan: Plan) -> tuple[dict[Path, int], set[str]]:
     return rows, warnings
 
 
-def _draft(source: Path, folder: Path, plan: Plan, keys: Keys, advance: Callable[[int], None]) -> Path:
+def _draft(source: Path, folder: Path, plan: TablePlan, keys: TableKeys, advance: Callable[[int], None]) -> Path:
     """Each attempt has a name of its own, so what a lost worker left behind is never taken for a result."""
     draft = folder / os.urandom(16).hex()
     with source.open("rb") as file, draft.open("xb") as out, blamed_on(source):
@@ -104,13 +104,13 @@ def _draft(source: Path, folder: Path, plan: Plan, keys: Keys, advance: Callable
     return draft
 
 
-def _here(rows: dict[Path, int], folder: Path, plan: Plan, advance: Callable[[int], None]) -> Drafts:
+def _here(rows: dict[Path, int], folder: Path, plan: TablePlan, advance: Callable[[int], None]) -> Drafts:
     keys = plan.read_keys()
     for file in rows:
         yield file, _draft(file, folder, plan, keys, advance), keys.warnings
 
 
-def convert_on_worker(source: Path, folder: Path, plan: Plan, salt: bytes) -> tuple[Path, bytes, list[str]]:
+def convert_on_worker(source: Path, folder: Path, plan: TablePlan, salt: bytes) -> tuple[Path, bytes, list[str]]:
     """The draft, a tag of the keys that this worker read, and any warnings about them."""
     try:
         keys = plan.read_keys()
@@ -120,7 +120,7 @@ def convert_on_worker(source: Path, folder: Path, plan: Plan, salt: bytes) -> tu
 
 
 def _on_cluster(
-    rows: dict[Path, int], folder: Path, plan: Plan, advance: Callable[[int], None], address: str
+    rows: dict[Path, int], folder: Path, plan: TablePlan, advance: Callable[[int], None], address: str
 ) -> Drafts:
     from distributed import Client, KilledWorker, as_completed
 

@@ -25,14 +25,14 @@ from ..._tables.parquet_tables import ParquetCopy, ParquetReader
 from ..common import progress, warn
 from ..inputs import Input
 from .columns import Converter
-from .plan import Keys, Plan
+from .plan import TableKeys, TablePlan
 
 PARQUET_SUFFIXES = ".parquet", ".parq", ".pq"
 CSV_DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _COLUMNS_AT_FULL_STEP = 4
 
 
-def convert_file(source: Path, target: Path, plan: Plan, options: CsvOptions, sync: bool) -> None:
+def convert_file(source: Path, target: Path, plan: TablePlan, options: CsvOptions, sync: bool) -> None:
     keys = plan.read_keys()
     with _open(source) as file, atomic_output(target, source, *plan.key_files, sync=sync) as out, blamed_on(source):
         reader: CsvReader | ParquetReader
@@ -64,8 +64,8 @@ def pump(
     reader: CsvReader | ParquetReader,
     out: BinaryIO,
     delimiter: str | None,
-    plan: Plan,
-    keys: Keys,
+    plan: TablePlan,
+    keys: TableKeys,
     advance: Callable[[int], None],
 ) -> None:
     """Write the converted table as CSV, or as Parquet if there is no delimiter."""
@@ -82,7 +82,7 @@ def pump(
             done = reader.done
 
 
-def _categories(reader: ParquetReader, plan: Plan) -> dict[str, pa.Array | None]:
+def _categories(reader: ParquetReader, plan: TablePlan) -> dict[str, pa.Array | None]:
     """Those of the ordered columns to be encrypted, which decryption needs to restore their order."""
     names = (name for name, action in plan.actions.items() if action == "encrypt")
     found = {name: reader.categories(name) for name in names if is_ordered(reader.schema.field(name).type)}
@@ -92,7 +92,7 @@ def _categories(reader: ParquetReader, plan: Plan) -> dict[str, pa.Array | None]
 
 
 def _writer(
-    reader: CsvReader | ParquetReader, out: BinaryIO, delimiter: str | None, converter: Converter, plan: Plan
+    reader: CsvReader | ParquetReader, out: BinaryIO, delimiter: str | None, converter: Converter, plan: TablePlan
 ) -> CsvWriter | ParquetCopy | pq.ParquetWriter:
     if isinstance(reader, CsvReader):
         return CsvWriter(out, converter.schema, delimiter) if delimiter else pq.ParquetWriter(out, converter.schema)

@@ -32,7 +32,7 @@ def actions_for(columns: Mapping[Action, Sequence[str] | None]) -> dict[str, Act
 
 
 @dataclass(frozen=True, repr=False)
-class Keys:
+class TableKeys:
     """A key that the plan does not use is empty."""
 
     cipher: bytes
@@ -53,7 +53,7 @@ class Keys:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TablePlan:
     """It holds the paths of keys, never keys, so it may travel to a cluster's workers."""
 
     actions: Mapping[str, Action]
@@ -86,9 +86,9 @@ class Plan:
     def protects(self) -> bool:
         return self._uses("hash", "hmac", "encrypt")
 
-    def read_keys(self) -> Keys:
+    def read_keys(self) -> TableKeys:
         """The keys, tried on no rows so that a wrong size, algorithm or device fails even for an empty table."""
-        keys = Keys(*(read_key_file(path) if path else b"" for path in (self.key_file, self.hmac_key_file)))
+        keys = TableKeys(*(read_key_file(path) if path else b"" for path in (self.key_file, self.hmac_key_file)))
         # HMAC fills a short key with zeros, so trailing zeros do not make it another key.
         if keys.cipher and keys.hmac and keys.cipher.rstrip(b"\0") == keys.hmac.rstrip(b"\0"):
             raise ValueError("--key-file and --hmac-key-file hold the same key, but a key must serve one purpose")

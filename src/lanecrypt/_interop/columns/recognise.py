@@ -14,7 +14,7 @@ from .ragged import Ragged
 from .sources import ArraySource, ListSource, RaggedSource, Source
 from .string_arrays import string_array_source
 
-Reader = Callable[[Any, str], Source]
+_ToSource = Callable[[Any, str], Source]
 
 
 def source_of(value: object, role: str = "rows") -> Source:
@@ -43,7 +43,7 @@ def _numpy(value: Any, role: str) -> Source:
     return string_array_source(value, role) if value.dtype.kind in "SUT" else _array(value, role)
 
 
-def _refusal(reason: str) -> Reader:
+def _refusal(reason: str) -> _ToSource:
     def refuse(value: Any, role: str) -> Source:
         raise TypeError(f"{role} " + reason.format(type(value).__name__))
 
@@ -52,7 +52,7 @@ def _refusal(reason: str) -> Reader:
 
 _ONE_MESSAGE = _refusal("must hold many messages, but this is one {}; put it in a list")
 _TABLE = _refusal('is a whole {}; pass one column of it, such as table["name"]')
-_READERS: dict[tuple[str, str], Reader] = {
+_READERS: dict[tuple[str, str], _ToSource] = {
     ("builtins", "str"): _ONE_MESSAGE,
     ("builtins", "bytes"): _ONE_MESSAGE,
     ("builtins", "bytearray"): _ONE_MESSAGE,
@@ -81,7 +81,7 @@ _READERS: dict[tuple[str, str], Reader] = {
 
 
 @cache
-def _reader(kind: type) -> Reader:
+def _reader(kind: type) -> _ToSource:
     names = [(each.__module__.partition(".")[0], each.__name__) for each in kind.__mro__]
     return next((_READERS[name] for name in names if name in _READERS), _array)
 
