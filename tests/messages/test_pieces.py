@@ -15,11 +15,12 @@ import lanecrypt as lc
 import references
 from array_libraries import in_libraries
 from lanecrypt import hazmat
+from lanecrypt._interop.arrays.tensors import describe
 from lanecrypt._messages import files, hashing, pipeline
 from lanecrypt._runtime import PIECE, Queue
 from paths import on_host_and_in
 from pieces import use_pieces_of
-from samples import arguments, array_of, flipped, matrix, noise
+from samples import arguments, array_of, flipped, matrix, noise, padding_for
 from tensor_samples import CHUNK, PREAMBLE, SEALED_CHUNK, contents, tensor_digest
 
 run = commands.run
@@ -171,6 +172,64 @@ def test_pinned_memory_is_ordered_with_the_callers_stream(library, monkeypatch):
         lc.decrypt(pinned, KEY, out=out)
         pinned.zero_()
         assert np.array_equal(library.get(out), plain)
+
+
+@in_libraries(["cuda-torch"])
+@pytest.mark.parametrize("name", ["aes-128-ctr", "aes-256-gcm", "aes-192-cbc", "des-ede3-ecb"])
+@pytest.mark.parametrize("ends", ["gpu pinned", "pinned gpu", "pinned pinned"])
+def test_raw_modes_in_pinned_memory(library, name, ends, monkeypatch):
+    """No thread is woken for them. Without a tag, the way back is in place."""
+    use_pieces_of(monkeypatch, 20)
+    monkeypatch.setattr(pipeline.threads, "reserve", None)
+    plain, options = matrix(1, 70 * CHUNK + 5)[0], arguments(name) | padding_for(name)
+    expected = references.encrypt(plain.tobytes(), name, **options)
+    options["device"] = "cuda"
+    source, sealed = (
+        library.put(each) if end == "gpu" else library.torch.from_numpy(each).pin_memory()
+        for end, each in zip(ends.split(), (plain.copy(), np.ones(len(expected), np.uint8)), strict=True)
+    )
+    assert hazmat.encrypt(source, name, out=sealed, **options).cpu().numpy().tobytes() == expected
+    for out in source.zero_(), *[sealed] * (not name.endswith("gcm")):
+        assert np.array_equal(hazmat.decrypt(sealed, name, out=out, **options).cpu().numpy(), plain)
+
+
+@in_libraries(["cuda-torch"])
+def test_a_transform_may_keep_its_state_on_the_gpu_though_pieces_change_streams(library, monkeypatch):
+    use_pieces_of(monkeypatch, 20)
+    torch, plain = library.torch, matrix(1, 100 * CHUNK)[0]
+    carried, pinned = describe(library.put(np.zeros(8, np.uint8))).memory, torch.ones(len(plain)).byte().pin_memory()
+
+    class Lagging(pipeline.Transform):
+        """Each piece is given the start of the one before, which is slow to leave it."""
+
+        unit = CHUNK
+
+        def size(self, size, last):
+            return size
+
+        def run(self, queue, source, sink, at, last):
+            queue.copy(sink, source)
+            queue.copy(sink[:8], carried)
+            with torch.cuda.stream(torch.cuda.ExternalStream(queue.stream)):
+                torch.cuda._sleep(20_000_000)
+            queue.copy(carried, source[:8])
+            return sink
+
+    with carried.device.queue() as queue:
+        pipeline.pipe(queue, describe(library.put(plain)).memory, Lagging(), describe(pinned).memory)
+    starts = pinned.numpy().reshape(5, -1)[:, :8]
+    assert np.array_equal(starts[1:], plain.reshape(5, -1)[:-1, :8])
+
+
+@pytest.mark.parametrize("device", ["opencl"], indirect=True)
+def test_the_path_of_pinned_memory_on_a_device_that_has_none(device, small_pieces, monkeypatch):
+    monkeypatch.setattr(Queue, "moves_alone", lambda queue, memory: memory.plain)
+    monkeypatch.setattr(pipeline.threads, "reserve", None)
+    sealed = lc.encrypt(DATA, KEY, device=device)
+    assert references.unseal(sealed, KEY) == lc.decrypt(sealed, KEY, device=device) == DATA
+    with pytest.raises(lc.AuthenticationError):
+        lc.decrypt(flipped(sealed, len(sealed) - 1), KEY, out=(out := bytearray(DATA)), device=device)
+    assert not any(out)
 
 
 class Changing(io.BytesIO):
