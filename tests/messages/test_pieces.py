@@ -155,6 +155,18 @@ def test_between_a_gpu_and_pinned_memory(library, size, chunks, monkeypatch):
 
 
 @in_libraries(["cuda-torch"])
+@pytest.mark.parametrize("size", [0, 100, PIECE + 40_001, 2 * PIECE, 2 * PIECE + 1])
+def test_between_a_gpu_and_pageable_memory(library, size):
+    """An empty tensor has the address 0."""
+    torch, plain = library.torch, matrix(1, size)[0]
+    sealed, opened = (torch.ones(each).byte() for each in (PREAMBLE + size + 16 * (size // CHUNK + 1), size))
+    lc.encrypt(library.put(plain), KEY, out=sealed)
+    assert references.unseal(sealed.numpy().tobytes(), KEY) == plain.tobytes()
+    assert np.array_equal(library.get(lc.decrypt(sealed, KEY, out=library.put(~plain))), plain)
+    assert np.array_equal(lc.decrypt(sealed.cuda(), KEY, out=opened).numpy(), plain)
+
+
+@in_libraries(["cuda-torch"])
 def test_pinned_memory_is_ordered_with_the_callers_stream(library, monkeypatch):
     use_pieces_of(monkeypatch, 20)
     torch, plain = library.torch, matrix(1, 100 * CHUNK)[0]

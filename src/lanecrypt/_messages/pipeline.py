@@ -77,7 +77,7 @@ class Plan(NamedTuple):
     apart: bool = False
     """Whether each is transformed where it was fetched, and not by the caller."""
     threaded: bool = True
-    """If not, the device moves the pieces by itself. Waking threads for it would take as long as 50 MB on the bus."""
+    """If not, only streams keep them under way. Starting threads on pieces can take as long as 50 MB on the bus."""
 
 
 def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sink: Memory | Consumer) -> Plan:
@@ -94,8 +94,11 @@ def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sin
     from_here, to_here = (_lies_on(queue, end) for end in (source, sink))
     if from_here and to_here:
         return Plan(4 * PIECE if sum(isinstance(end, View) for end in (source, sink)) == 1 else 2 * PIECE)
-    if all(isinstance(end, Memory) and queue.moves_alone(end) for end in (source, sink)):
-        return Plan(PIECE, 2, threaded=False)
+    if isinstance(source, Memory) and source.plain and isinstance(sink, Memory):
+        if queue.moves_alone(sink):  # With this size, no power of two ends in a sliver that costs a whole turn.
+            return Plan(24 << 20, 2, threaded=False)
+        if from_here and size <= 2 * PIECE:  # As one piece, whose staged copy overlaps with the bus by itself.
+            return Plan(3 * PIECE)
     if apart and to_here:  # Threads that did more than fetch would leave the file unread and the bus idle meanwhile.
         return Plan(max(min(size // 4, 56 << 20), 4 << 20), 3)
     # On its way over the bus, a piece may have a pinned buffer and two on the device.
@@ -197,9 +200,10 @@ class _Pipeline:
             turns.clear()
 
     def _make_ahead(self, slots: list[_Slot], turn: int) -> _Piece:
-        slot, left = slots[turn % len(slots)], len(self.spans) - turn if isinstance(self.source, Memory) else inf
+        left = len(self.spans) - turn if isinstance(self.source, Memory) else inf
         if left <= 0:
             return _AFTER_THE_END
+        slot = slots[turn % len(slots)]
         slot.queue.attach()
         with threads.limited_to(self.share):
             piece = self._make(slot, turn)

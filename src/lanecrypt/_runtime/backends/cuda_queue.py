@@ -145,7 +145,7 @@ class CudaQueue(Queue):
 
     def moves_alone(self, memory: Memory) -> bool:
         """Pinned memory is all in one allocation that the driver knows. Any other on the host has the ID 0."""
-        if memory.device or not memory.plain:
+        if memory.device or not (memory.plain and memory.size):
             return self.owns(memory)
         asked, ends = [self.cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID], (0, memory.size - 1)
         first, last = (self.cu.cuPointerGetAttributes(1, asked, memory.address + at) for at in ends)
