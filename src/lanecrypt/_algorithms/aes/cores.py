@@ -67,15 +67,26 @@ class Aes(Core):
 
         `changing_byte` is a hint: the only byte of the block that usually differs between calls.
         """
-        blocks = self.register // 16
         numbers = byteswap(nonce)[:3]
+        return lambda count: self._count_from(join([numbers, count]).repeat(self.register // 16), keys)
 
-        def stream(count: Word) -> list[Word]:
-            first = join([numbers, count]).repeat(blocks)
-            steps = [[x for i in range(blocks) for x in (0, 0, 0, r * blocks + i)] for r in range(self.registers)]
-            return self.apply([byteswap(first + constant(step)) for step in steps], keys)
+    def running_keystream(self, keys: RoundKeys, nonce: Word, count: Word) -> Callable[[], list[Word]]:
+        """Each call goes on where the last one stopped. The count stays in a vector, so no round waits for it."""
+        blocks = self.register // 16
+        upcoming = Variable(join([byteswap(nonce)[:3], count]).repeat(blocks))
+
+        def stream() -> list[Word]:
+            first = upcoming.value
+            upcoming.value = first + constant([0, 0, 0, blocks * self.registers] * blocks)
+            return self._count_from(first, keys)
 
         return stream
+
+    def _count_from(self, first: Word, keys: RoundKeys) -> list[Word]:
+        """Every block of `first` is the first counter block, as four numbers."""
+        blocks = self.register // 16
+        steps = [[x for i in range(blocks) for x in (0, 0, 0, r * blocks + i)] for r in range(self.registers)]
+        return self.apply([byteswap(first + constant(step)) for step in steps], keys)
 
     def _finish(self, state: list[Word], keys: RoundKeys, first: int) -> list[Word]:
         for round_ in range(first, self.rounds + 1):

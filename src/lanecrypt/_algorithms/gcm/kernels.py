@@ -107,14 +107,12 @@ class _Pass:
 
         The count of a 12-byte IV starts at 1. Any other is a hash under the key, and must not steer a branch.
         """
-        keystream = self.core.keystream(self.core.shared_keys(self.keys), start, 15 if public_count else None)
-        count = skipped + (2 if public_count else byteswap(start[3]) + 1)
-
-        def stream(at: Word) -> list[Word]:
-            # GCM counts in the low 32 bits only (section 6.2), so this carry is dropped on purpose.
-            return keystream(count + (at >> 4).to(32))
-
-        return self._on_warp(given, made, stream, front) if self.gpu else self._in_vectors(given, made, stream)
+        # GCM counts in the low 32 bits only (section 6.2), so their carry is dropped on purpose.
+        count, keys = word(skipped + (2 if public_count else byteswap(start[3]) + 1)), self.core.shared_keys(self.keys)
+        if not self.gpu:
+            return self._in_vectors(given, made, self.core.running_keystream(keys, start, count))
+        keystream = self.core.keystream(keys, start, 15 if public_count else None)
+        return self._on_warp(given, made, lambda at: keystream(count + (at >> 4).to(32)), front)
 
     def _last(self, given: Pointer, made: Pointer, at: Word, stream: Callable[[], list[Word]]) -> list[Word]:
         """The ciphertext of a tile that may be cut short, and then zeros."""
@@ -136,12 +134,12 @@ class _Pass:
             total.value, factor.value = self.field.multiply(total.value, factor.value), half_power(self.keys)
         return total.value
 
-    def _in_vectors(self, given: Pointer, made: Pointer, stream: Keystream) -> Word:
+    def _in_vectors(self, given: Pointer, made: Pointer, stream: Callable[[], list[Word]]) -> Word:
         """The same rule for each block of a vector. A tile is hashed while the next one's keystream is made."""
         tile, field, blocks = self.tile, self.field, self.tile.register // 16
         whole, sums = word(given.size) & -tile.size, Variable(zeros(tile.register).view(64))
         powers = [power(self.keys, blocks * i).repeat(blocks) for i in range(tile.registers, 0, -1)]
-        ahead = Variables(stream(word(0, 64)))
+        ahead = Variables(stream())
 
         def absorb(sealed: list[Word]) -> list[Word]:
             *others, last = map(element, sealed)
@@ -152,8 +150,7 @@ class _Pass:
                 source = tile.load(given, at, whole=True)
                 result = xor(source, ahead.values)
                 tile.store(made, at, result, whole=True)
-                tasks = partial(stream, at + tile.size), partial(absorb, source if decrypt else result)
-                ahead.values, (sums.value,) = interleaved(*tasks)
+                ahead.values, (sums.value,) = interleaved(stream, partial(absorb, source if decrypt else result))
 
         with when(self.decrypt):
             whole_tiles(True)
