@@ -6,7 +6,7 @@ import pytest
 
 import lanecrypt as lc
 from array_libraries import LIBRARIES, ON_GPU
-from paths import PATHS, back_end, device_for
+from paths import HAS_GPU, PATHS, back_end, device_for
 
 
 def pytest_addoption(parser):
@@ -23,10 +23,14 @@ def pytest_configure(config):
     os.environ.setdefault("POCL_WORK_GROUP_METHOD", "loops")
 
 
+def _is_slow(item):
+    return item.get_closest_marker("slow") or (not HAS_GPU and item.get_closest_marker("slow_without_gpu"))
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--slow"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+        config.hook.pytest_deselected(items=[item for item in items if _is_slow(item)])
+        items[:] = [item for item in items if not _is_slow(item)]
 
 
 def missing(what, reason):

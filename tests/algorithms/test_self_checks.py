@@ -53,7 +53,8 @@ def cases():
         for name in sorted(checked_kernels().keys() - (CPU_ONLY if gpu else GPU_ONLY)):
             for i, variant in enumerate(variants_of(name, gpu)):
                 label = "-".join(str(getattr(part, "name", part)) for part in (path, name, *variant))
-                yield pytest.param(path, name, variant, id=label, marks=[pytest.mark.slow] * bool(i % stride))
+                marks = [pytest.mark.slow] if i % stride else [] if path == "cpu" else [pytest.mark.slow_without_gpu]
+                yield pytest.param(path, name, variant, id=label, marks=marks)
 
 
 @pytest.mark.parametrize(("device", "name", "variant"), list(cases()), indirect=["device"])

@@ -56,6 +56,7 @@ def test_every_case_runs(bench, device_name):
 
 
 @pytest.mark.parametrize("device_name", ["opencl", "cuda"], indirect=True)
+@pytest.mark.slow_without_gpu
 def test_a_gpu_is_timed_on_host_and_resident_data(bench, device_name):
     report = bench("aes-128-ctr", "sha256/strings", "-d", device_name, "-s", "300KB", "--data", "host,resident")
     on_host, resident = report["results"][:2]
@@ -132,6 +133,7 @@ def test_starting_a_process(bench):
     assert result["call"]["seconds"] > 0.01 and result["parts"] is None
 
 
+@pytest.mark.slow_without_gpu
 def test_the_first_calls_on_tensors(bench):
     pytest.importorskip("torch")
     (result,) = bench("startup/tensors", "-d", "auto", "-s", "4KiB")["results"]

@@ -126,6 +126,7 @@ def plain(results):
 
 @in_libraries(["torch", "cuda-torch"])
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow_without_gpu
 def test_calls_work_inside_torch_compile(library, tmp_path):
     compiled = library.torch.compile(lambda rows: every_call(rows + 1, tmp_path / "file"), backend="eager")
     for values in ROWS, matrix(*ROWS.shape, 1), matrix(32, 64):

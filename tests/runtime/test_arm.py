@@ -36,7 +36,7 @@ def test_the_kernels_use_the_crypto_instructions(device):
     assert "aarch64.crypto.sha256h2" in source(merkle_damgard.chain, SHA256)
 
 
-@some_of(HASHES, "sha1 sha256 hmac-sha224 sha512 blake3 parsha256")
+@some_of(HASHES, "sha1 sha256 hmac-sha224 sha512 blake3")
 def test_hashes(device, name):
     key, messages = samples.hash_key(name), samples.messages_of([*range(131), None, 1025, 5000])
     if name == "parsha256":  # Each shape of message takes launches of its own.

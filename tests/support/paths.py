@@ -1,9 +1,11 @@
 """The ways that a call can be computed, and which algorithms each way changes.
 
 Every key size, mode and direction is a kernel of its own, and compiling them is most of the suite's time. So a
-path with a `sample` runs only those algorithms by default, and the others with --slow.
+path with a `sample` runs only those algorithms by default, and the others with --slow. A machine with no GPU
+gets smaller samples, since it often has few cores, and PoCL takes seconds over each kernel.
 """
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +13,8 @@ from functools import cache
 import pytest
 
 from lanecrypt import _runtime
+
+HAS_GPU = shutil.which("nvidia-smi") is not None
 
 CHAINS = ["md5", "sha1", "sha224", "sha256", "sha384", "sha512"]
 HMACS = [f"hmac-{name}" for name in CHAINS]
@@ -76,10 +80,10 @@ PATHS = {
     "cpu-nosha": Path(_uses_sha_instructions, "sha256 hmac-sha224 parsha256", without=("sha", "crypto")),
     "cpu-noaes": Path(_is_aes, "aes-128-ctr aes-192-cbc aes-256-gcm", without=_AES),
     "cpu-openssl": Path(_is_aes_message, "aes-128-ctr aes-192-cbc aes-256-gcm", without=_AES, delegates=True),
-    "opencl": Path(sample=_LANES),
-    "opencl-48k": Path(_is_aes_message, "aes-128-ctr aes-256-gcm", shared_size=48 << 10),
+    "opencl": Path(sample=_LANES if HAS_GPU else "sha256 blake3 aes-128-ctr aes-192-cbc aes-256-gcm"),
+    "opencl-48k": Path(_is_aes_message, "aes-128-ctr" + " aes-256-gcm" * HAS_GPU, shared_size=48 << 10),
     "opencl-64k": Path(_is_aes_message, "aes-128-ctr", shared_size=64 << 10),
-    "opencl-99k": Path(_is_aes_message, "aes-256-gcm", shared_size=99 << 10),
+    "opencl-99k": Path(_is_aes_message, "aes-256-gcm" if HAS_GPU else "aes-128-ctr", shared_size=99 << 10),
     "cuda": Path(),
     **{f"cuda-{size}k": Path(_is_aes_message, shared_size=size << 10) for size in (48, 64, 99)},
 }
