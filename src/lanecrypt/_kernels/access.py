@@ -16,7 +16,7 @@ from .._ir.memory import Pointer, memory_at, private, table
 from .._ir.program import Target, current
 from .._ir.words import Value, Word, constant, join, minimum, pick_bytes, select, wide, word
 
-_PREFETCH_DISTANCE = 2048
+_PREFETCH_DISTANCE = 4096
 
 
 def zeros(size: int) -> Word:
