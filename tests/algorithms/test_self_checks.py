@@ -27,7 +27,7 @@ from variants import CPU_ONLY, GPU_ONLY, checked_kernels, variants_of
 
 KEY = noise(16)
 _STRIDES = {"cpu": 7, "cuda": 7, "cpu-avx2": 1000, "cpu-noaes": 1000, "opencl": 1000, "cuda-48k": 1000}
-"""Without --slow, each path takes every so many variants of a kernel."""
+"""Without --slow, each path takes every so many variants of a kernel. With no GPU, only the first path runs."""
 
 
 def cannot_matter(name, variant, gpu, place):
@@ -50,10 +50,11 @@ def cannot_matter(name, variant, gpu, place):
 def cases():
     for path, stride in _STRIDES.items():
         gpu = back_end(path) != "cpu"
+        sampled = [] if path == "cpu" else [pytest.mark.slow_without_gpu]
         for name in sorted(checked_kernels().keys() - (CPU_ONLY if gpu else GPU_ONLY)):
             for i, variant in enumerate(variants_of(name, gpu)):
                 label = "-".join(str(getattr(part, "name", part)) for part in (path, name, *variant))
-                marks = [pytest.mark.slow] if i % stride else [] if path == "cpu" else [pytest.mark.slow_without_gpu]
+                marks = [pytest.mark.slow] if i % stride else sampled
                 yield pytest.param(path, name, variant, id=label, marks=marks)
 
 
