@@ -1,11 +1,13 @@
 """Hash and encrypt bulk data where it already is: GPU tensors, columns and files."""
 
-from . import hazmat
+from . import age, hazmat
 from ._errors import AuthenticationError, DeviceError, Error
 from ._interop.arrays.libraries import DeviceArray
 from ._interop.columns.ragged import Ragged
 from ._keys import Key, generate_key
 from ._messages.hashing import Hasher, digest, hasher
+from ._messages.opened import open as open  # Not in __all__, where it would hide the built-in from `import *`.
+from ._messages.rekey import rekey
 from ._messages.sealing import decrypt, decrypt_stream, encrypt, encrypt_stream
 from ._models.fingerprints import Fingerprint, fingerprint
 from ._models.tensor_files import load_metadata, load_tensors, save_tensors
@@ -25,6 +27,7 @@ __all__ = [
     "Hasher",
     "Key",
     "Ragged",
+    "age",
     "decrypt",
     "decrypt_rows",
     "decrypt_stream",
@@ -40,5 +43,6 @@ __all__ = [
     "hazmat",
     "load_metadata",
     "load_tensors",
+    "rekey",
     "save_tensors",
 ]

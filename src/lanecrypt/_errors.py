@@ -22,6 +22,17 @@ class AuthenticationError(Error):
         self.index = index
 
 
+NEEDS_IDENTITY = "this age file is for public keys, so it needs an identity"
+NEEDS_PASSPHRASE = "this age file needs its passphrase"
+NEEDS_AGE_KEY = "this is an age file, so it needs an identity or a passphrase, and not a key"
+NEEDS_KEY = "this is not an age file; if it is in the Cobblestone format, it needs its key"
+NEEDS_OPENSSL = (
+    "this is a passphrase file of `openssl enc`, which needs the passphrase and the options that made it; "
+    "open it with `openssl enc -d`"
+)
+"""What an AuthenticationError says when the key is of the wrong kind. The commands add the option to use."""
+
+
 class DeviceError(Error):
     """A device is absent, out of memory, or failed."""
 

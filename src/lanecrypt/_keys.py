@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable
-from typing import NoReturn, Self
+from collections.abc import Callable, Hashable, Sequence
+from typing import NoReturn, Self, TypeAlias
 
-from ._files.key_files import read_key_file
+from ._age.keys import AgeKey, Identity, Passphrase
 from ._interop.arrays.data import on_host
 from ._interop.arrays.protocols import Data
 from ._public import public
 from ._runtime import CPU, Memory, Queue, of_bytes
+
+Unlocking: TypeAlias = Identity | Passphrase | Sequence[Identity | Passphrase]
 
 
 def generate_key(bits: int = 256) -> bytes:
@@ -43,9 +45,11 @@ class Key:
 
     @classmethod
     @public
-    def read(cls, path: str | os.PathLike[str]) -> Self:
-        """The key in a file of hex digits, as `lanecrypt keygen` writes one."""
-        return cls(read_key_file(path))
+    def read(cls, path: str | os.PathLike[str], *, identity: Unlocking | Callable[[], Unlocking] | None = None) -> Self:
+        """The key in a file as `lanecrypt keygen` writes one. If that is encrypted, `identity` opens it."""
+        from ._messages.key_files import read_key_file  # It is built on keys.
+
+        return cls(read_key_file(path, identity))
 
     def wipe(self) -> None:
         """Zero the key and its expansions. A call that is using it keeps it until that call ends."""
@@ -80,10 +84,20 @@ def key_memory(key: object) -> Memory:
     if type(key) is bytes:
         return of_bytes(key)
     if not isinstance(key := fetched(key), Key):
+        refuse_age(key)
         return on_host(key, "key")
     if (held := key._held) is None:
         raise ValueError("this Key has been wiped")
     return held
+
+
+def refuse_age(key: object) -> None:
+    if isinstance(key, AgeKey) or (isinstance(key, list) and key and isinstance(key[0], AgeKey)):
+        raise TypeError(
+            "age's keys are for whole messages and files; here, use a key from Key.read(path, identity=...)"
+        )
+    if isinstance(key, str) and key.strip().lower().startswith(("age1", "age-secret-key-")):
+        raise TypeError("key is the text of an age key; pass age.Recipient(text) or age.Identity(text)")
 
 
 def own_copy(key: Memory) -> Memory:

@@ -4,12 +4,16 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
+from ._age.keys import AgeKey
 from ._interop.arrays.protocols import Data
 from ._interop.columns.ragged import Ragged
-from ._keys import Key
+from ._keys import Key, Unlocking
 from ._runtime import Device, DeviceInfo
 
-__all__ = ["Column", "Data", "DeviceLike", "KeyLike", "Native", "PathLike", "Readable", "RowsLike", "Writable"]
+__all__ = [
+    "Column", "Data", "DecryptionKey", "DeviceLike", "EncryptionKey", "KeyLike", "Native", "PathLike", "Readable",
+    "RowsLike", "Writable",
+]  # fmt: skip
 
 
 class Column(Protocol):
@@ -33,6 +37,8 @@ class _TorchDevice(Protocol):
 
 RowsLike: TypeAlias = Sequence[Data | str | None] | Data | Ragged | Column
 KeyLike: TypeAlias = Data | Key | Callable[[], Data | Key]
+EncryptionKey: TypeAlias = KeyLike | AgeKey | Sequence[AgeKey] | Callable[[], AgeKey | Sequence[AgeKey]]
+DecryptionKey: TypeAlias = KeyLike | Unlocking | Callable[[], Unlocking]
 DeviceLike: TypeAlias = str | DeviceInfo | Device | _TorchDevice
 PathLike: TypeAlias = str | os.PathLike[str]
 

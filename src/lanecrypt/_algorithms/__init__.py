@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from .aes.cipher import CIPHERS as AES_MODES
 from .blake3.engine import BLAKE3
+from .chacha.aead import CHACHA20_POLY1305
 from .cipher import Cipher
 from .des.cipher import CIPHERS as DES_MODES
 from .engine import Engine
@@ -27,7 +28,7 @@ def register(*algorithms: Engine | Cipher) -> None:
             CIPHERS[each.name] = each
 
 
-register(*CHAINS, BLAKE3, PARSHA256, *AES_MODES, *GCM, *DES_MODES)
+register(*CHAINS, BLAKE3, PARSHA256, *AES_MODES, *GCM, CHACHA20_POLY1305, *DES_MODES)
 
 
 def _quoted(name: str) -> str:

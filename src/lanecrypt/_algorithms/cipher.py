@@ -46,13 +46,19 @@ def kept_apart(queue: Queue, source: Memory, sink: Memory, step: int, most: int)
 class Chunks:
     """`count` messages of `size` bytes, but for the last, which has what is left of `total`.
 
-    Sealed, each is followed by its tag. Its nonce is the base XOR its big-endian number, from `first`.
+    Sealed, each is followed by its tag. They are numbered from `first`. A nonce is the base XOR a big-endian integer:
+    `step` times the chunk's number, plus one for the chunk that is `flagged`, counted among these.
     """
 
     count: int
     size: int
     total: int
     first: int
+    step: int
+    flagged: int
+
+    def nonce(self, i: int, base: bytes) -> bytes:
+        return (int.from_bytes(base) ^ (self.first + i) * self.step + (i == self.flagged)).to_bytes(len(base))
 
 
 class KeyedCipher(ABC):
@@ -109,7 +115,7 @@ class Cipher(ABC):
         if (iv is None) != (not self.iv_size):
             raise ValueError(f"{self.name} needs iv=, and has no default" if iv is None else f"{self.name} takes no iv")
         if aad is not None and not self.tag_size:
-            raise ValueError(f"{self.name} takes no aad, since it authenticates nothing; use GCM")
+            raise ValueError(f"{self.name} takes no aad, since it authenticates nothing; use GCM or chacha20-poly1305")
         if padding is not None:
             if not isinstance(padding, str) or padding.lower() != "pkcs7":
                 raise ValueError('padding must be None or "pkcs7"')

@@ -7,11 +7,11 @@ So whatever loads a part here also rehearses it, which a fork waits for.
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from .._errors import AuthenticationError
 from .._first_use import library, once, once_property
+from .._pyca import whole_aead
 from .._runtime import CPU, NOTHING, Device, Memory, Queue
 from .._runtime.placement import named_device
 from .cipher import Chunks, Cipher, CipherState, KeyedCipher, kept_apart
@@ -28,7 +28,7 @@ def implementation(
     cipher: Cipher, device: Device, decrypt: bool, iv_size: int = 0, short: bool = False
 ) -> Cipher | OpenSsl:
     """For one message on a CPU, OpenSSL takes a chain, a cipher whose instructions are absent, and `short` work."""
-    if not (device.delegates and cipher.openssl) or iv_size > _LONGEST_IV:
+    if not (device.delegates and cipher.openssl and cipher.openssl.streams) or iv_size > _LONGEST_IV:
         return cipher
     slow = short or (cipher.chained and not decrypt) or not cipher.needs <= device.target.features
     return cipher.openssl if slow else cipher
@@ -46,11 +46,17 @@ def at_once(
 
 
 class OpenSsl:
-    """`algorithm` makes the cryptography package's object for a key, and `mode` is that package's name for a mode."""
+    """`algorithm` makes the cryptography package's object for a key, and `mode` is that package's name for a mode.
 
-    def __init__(self, algorithm: Callable[[Any], Any], mode: str, iv_size: int, timing_safe: bool) -> None:
+    `aead` names its class that seals or opens a whole message. Without a mode, that is all that it can do.
+    """
+
+    def __init__(
+        self, algorithm: Callable[[Any], Any] = bytes, mode: str = "", iv_size: int = 0, timing_safe: bool = True,
+        aead: str = "",
+    ) -> None:  # fmt: skip
         self._algorithm, self._mode, self._iv_size, self.timing_safe = algorithm, mode, iv_size, timing_safe
-        self.authenticates = mode == "GCM"
+        self._aead, self.streams = aead, bool(mode)
 
     @once_property
     def _parts(self) -> tuple[Any, Any]:
@@ -61,7 +67,7 @@ class OpenSsl:
         encryptor, decryptor = rehearsal.encryptor(), rehearsal.decryptor()
         for context in encryptor, decryptor:
             context.update_into(memoryview(_BLOCK), memoryview(bytearray(32)))
-        if self.authenticates:
+        if self._aead:
             _State(decryptor).verify(CPU.queue(), _BLOCK)
         return Cipher, mode
 
@@ -76,9 +82,9 @@ class OpenSsl:
 
     def run(self, key: Any, iv: bytes, aad: bytes | None, data: bytes, decrypt: bool, complaint: str = "") -> bytes:
         """A whole message with its tag, or else an AuthenticationError."""
-        if not self.authenticates:
+        if not self._aead:
             return bytes(self.context(key, iv, decrypt).update(data))
-        aead = _aes_gcm()(key)
+        aead = whole_aead(self._aead)(key)
         try:
             result: bytes = aead.decrypt(iv, data, aad) if decrypt else aead.encrypt(iv, data, aad)
         except library("cryptography.exceptions").InvalidTag:
@@ -105,8 +111,7 @@ class _Keyed(KeyedCipher):
         for i in range(chunks.count):
             text, rest = plain[i * chunks.size :][: chunks.size], sealed[i * (chunks.size + len(_BLOCK)) :]
             body, tag = rest[: text.size], rest[text.size :][: len(_BLOCK)]
-            nonce = (int.from_bytes(base_nonce) ^ chunks.first + i).to_bytes(len(base_nonce))
-            state = self.start(queue, nonce, NOTHING, text.size)
+            state = self.start(queue, chunks.nonce(i, base_nonce), NOTHING, text.size)
             state.update(queue, *((body, text) if self.decrypt else (text, body)))
             if not self.decrypt:
                 queue.write(tag, state.tag(queue))
@@ -136,18 +141,6 @@ class _State(CipherState):
         except library("cryptography.exceptions").InvalidTag:
             return False
         return True
-
-
-@once
-def _aes_gcm() -> Any:
-    """The class that seals or opens a whole message in one call."""
-    from cryptography.exceptions import InvalidTag
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
-    rehearsal = AESGCM(_BLOCK)
-    with suppress(InvalidTag):
-        rehearsal.decrypt(_BLOCK, rehearsal.encrypt(_BLOCK, _BLOCK, None), _BLOCK)
-    return AESGCM
 
 
 @once

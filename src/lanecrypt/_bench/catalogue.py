@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from . import ciphers, hashes, sealing, startup, tensors
+from . import age, ciphers, hashes, sealing, startup, tensors
 from .job import Case
 
-CASES = {case.name: case for module in (hashes, ciphers, sealing, tensors, startup) for case in module.cases()}
+_MODULES = hashes, ciphers, sealing, age, tensors, startup
+CASES = {case.name: case for module in _MODULES for case in module.cases()}
 
 GROUPS = {
     "quick": "sha256 sha256/55 blake3 aes-256-ctr encrypt decrypt encrypt_rows",
     "ciphers": "aes-128-ctr aes-256-ctr aes-128-ecb aes-128-ecb/decrypt aes-128-cbc/decrypt aes-128-gcm aes-256-gcm "
-    "encrypt decrypt des-ede3-ecb des-ede3-cbc/decrypt des-ecb/keys",
+    "chacha20-poly1305 encrypt decrypt encrypt/age decrypt/age des-ede3-ecb des-ede3-cbc/decrypt des-ecb/keys",
     "hashes": "blake3 parsha256 sha1/55 sha256/55 sha256/4096 sha512/4096 sha256/strings sha256/log-uniform",
     "columns": "sha256/column hmac-sha256/column encrypt_rows decrypt_rows",
     "tensors": "fingerprint fingerprint/small fingerprint/transposed* load_tensors save_tensors",
     "latency": "aes-128-ctr sha256/55 encrypt decrypt blake3 sha256 fingerprint/one",
+    "age": "*crypt/age *crypt/age-2",
     "bus": "encrypt/to-host decrypt/from-host",
     "wide-rows": "*crypt_rows/*iB *crypt_rows/*iB-uneven",
     "files": "encrypt/file decrypt/file load_tensors save_tensors",

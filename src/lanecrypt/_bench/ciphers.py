@@ -7,6 +7,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from cryptography.hazmat.primitives import ciphers
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+from cryptography.hazmat.primitives.poly1305 import Poly1305
 
 from lanecrypt import hazmat
 
@@ -49,12 +52,26 @@ def _agrees(cipher: Cipher, plain: Any, sealed: Any, size: int) -> bool:
             openssl.encrypt(key, before, read(plain, at, _WINDOW)) == read(sealed, at, _WINDOW)
             for at, before in chained
         )
+    if not openssl.streams:
+        return _is_chacha20_poly1305(key, iv, plain, sealed, size)
     context, step = openssl.context(key, iv, False), 4 * MIB
     if any(
         context.update(read(plain, at, step)) != read(sealed, at, min(step, size - at)) for at in range(0, size, step)
     ):
         return False
     return bool(context.finalize() + (context.tag if cipher.tag_size else b"") == read(sealed, size))
+
+
+def _is_chacha20_poly1305(key: bytes, iv: bytes, plain: Any, sealed: Any, size: int) -> bool:
+    """The cryptography package has this AEAD only for under 2 GiB at once, so it is put together from its parts."""
+    stream = ciphers.Cipher(ciphers.algorithms.ChaCha20(key, bytes(4) + iv), None).encryptor()
+    mac = Poly1305(stream.update(bytes(64))[:32])
+    for at in range(0, size, 4 * MIB):
+        mac.update(text := stream.update(read(plain, at, 4 * MIB)))
+        if text != read(sealed, at, len(text)):
+            return False
+    mac.update(bytes(-size % 16 + 8) + size.to_bytes(8, "little"))
+    return mac.finalize() == read(sealed, size)
 
 
 def _message(cipher: Cipher, decrypt: bool, setting: Setting) -> Job:
@@ -75,9 +92,22 @@ def _message(cipher: Cipher, decrypt: bool, setting: Setting) -> Job:
 
 
 def _cryptography(cipher: Cipher, decrypt: bool, data: memoryview) -> Peer:
+    if not _openssl(cipher).streams:
+        return _whole_message(decrypt, data)
     start = partial(_openssl(cipher).context, KEY[: cipher.key_size], bytes(cipher.iv_size), decrypt)
     sink = np.ones(len(data) + 16, np.uint8).data
     return Peer("cryptography", lambda: start().update_into(data, sink), len(data))
+
+
+def _whole_message(decrypt: bool, data: memoryview) -> Peer:
+    aead, nonce, verb = ChaCha20Poly1305(KEY), bytes(12), "decrypt" if decrypt else "encrypt"
+    given, sink = (
+        aead.encrypt(nonce, data, None) if decrypt else data,
+        np.ones(len(data) + 16 * (not decrypt), np.uint8),
+    )
+    if into := getattr(aead, f"{verb}_into", None):  # Older versions make a new result each time.
+        return Peer("cryptography", partial(into, nonce, given, None, sink.data), len(data))
+    return Peer("cryptography", partial(getattr(aead, verb), nonce, given, None), len(data))
 
 
 def _pycryptodome(cipher: Cipher, decrypt: bool, data: memoryview) -> Peer:

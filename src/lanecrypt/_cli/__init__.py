@@ -11,19 +11,20 @@ from typing import Annotated
 import typer
 
 from .. import Error, __version__
-from .._errors import explain
 from .bench import bench
-from .ciphers import decrypt, encrypt, keygen, raw
-from .common import warn
+from .ciphers import decrypt, encrypt, raw
+from .common import warn, warn_of
 from .fingerprint import fingerprint
+from .keygen import keygen
 from .machine import devices, selftest
+from .rekey import rekey
 from .standard_streams import standard_streams
 from .sums import OrderedOptions, sum_files
 from .tables.command import table
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.command("sum", cls=OrderedOptions)(sum_files)
-for command in keygen, encrypt, decrypt, table, fingerprint, bench, devices, selftest:
+for command in keygen, encrypt, decrypt, rekey, table, fingerprint, bench, devices, selftest:
     app.command()(command)
 app.add_typer(raw, name="raw")
 
@@ -63,7 +64,7 @@ def _reported(arguments: list[str]) -> int:
     except BrokenPipeError:
         return _BROKEN_PIPE
     except _EXPECTED as error:
-        warn(explain(error))
+        warn_of(error)
         return 1
     except Exception as error:
         # Usage errors come from click or from typer's private copy of it, so no one class names them.

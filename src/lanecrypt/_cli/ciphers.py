@@ -1,4 +1,4 @@
-"""`keygen`, `encrypt`, `decrypt` and `raw`."""
+"""`encrypt`, `decrypt` and `raw`."""
 
 from __future__ import annotations
 
@@ -8,30 +8,41 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Annotated, BinaryIO
+from typing import Annotated, Any
 
 import typer
 
 from .._algorithms import cipher_named
 from .._algorithms.cipher import Cipher
-from .._files.atomic import atomic_output, refuse_overwriting
-from .._files.key_files import read_key_file, write_key_file
-from .._keys import generate_key
-from .._messages.cobblestone import KEY_SIZES
+from .._files.atomic import refuse_overwriting
+from .._files.locations import writing
 from .._messages.raw import raw_stream
 from .._messages.sealing import decrypt_stream, encrypt_stream
-from .common import DeviceOption, SyncOption, progress
-from .inputs import Input, refuse_key_as_input, size_of, widen_pipe
+from .common import Context, DeviceOption, SyncOption, progress, utf8
+from .inputs import open_input, size_of, widen_pipe
+from .keys import (
+    Armor,
+    Identities,
+    KeyFile,
+    Keyring,
+    PassphraseFile,
+    RecipientFiles,
+    Recipients,
+    WithPassphrase,
+    checked_files,
+    new_passphrase,
+    only_one,
+    recipients_of,
+)
 
-InPath = Annotated[str, typer.Argument(metavar="IN", show_default=False, help="By default, standard input.")]
+InPath = Annotated[
+    str, typer.Argument(metavar="IN", show_default=False, help="A file or a URL, or else standard input.")
+]
 OutPath = Annotated[
     str | None,
     typer.Option("-o", "--output", metavar="OUT", help="It appears only when complete. By default, standard output."),
 ]
-KeyFile = Annotated[str, typer.Option("--key-file", metavar="FILE", help="A file that holds the key in hex.")]
-Context = Annotated[
-    str, typer.Option("--context", metavar="TEXT", help="Text that is not stored, and must be the same to decrypt.")
-]
+RawKeyFile = Annotated[str, typer.Option("--key-file", metavar="FILE", help="A key in hex, or an age file of one.")]
 CipherName = Annotated[
     str,
     typer.Option("--cipher", metavar="NAME", help="aes-{128,192,256}-{ecb,cbc,ctr} or des[-ede,-ede3]-{ecb,cbc}."),
@@ -42,75 +53,74 @@ NoPad = Annotated[bool, typer.Option("--no-pad", help="No PKCS#7 padding in ECB 
 raw = typer.Typer(help="AES and DES with no authentication. The bytes are those of `openssl enc -K -iv`.")
 
 
-def keygen(
-    output: Annotated[str, typer.Option("-o", "--output", metavar="FILE", help="It must not exist yet.")],
-    bits: Annotated[int, typer.Option(help="128 or 256.")] = 256,
-    device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Has no effect: keys come from the operating system.")
-    ] = None,
-) -> None:
-    """Write a new random key to a file. It is in hex, and only you can read it."""
-    if output == "-":
-        raise ValueError("keygen writes only to a file; give its name to -o")
-    try:
-        write_key_file(output, generate_key(bits))
-    except FileExistsError:
-        raise ValueError(f"{output} already exists, and keygen never overwrites") from None
-
-
 def encrypt(
-    key_file: KeyFile, source: InPath = "-", output: OutPath = None, context: Context = "",
-    sync: SyncOption = False, device: DeviceOption = None,
+    source: InPath = "-", output: OutPath = None, key_file: KeyFile = None, recipient: Recipients = None,
+    recipients_file: RecipientFiles = None, passphrase: WithPassphrase = False, passphrase_file: PassphraseFile = None,
+    identity: Identities = None, armor: Armor = False, context: Context = "", sync: SyncOption = False,
+    device: DeviceOption = None,
 ) -> None:  # fmt: skip
-    """Encrypt and authenticate a file or a pipe. The format is Cobblestone."""
-    key = _sealing_key(key_file, source)
-    _refuse_terminal(output)
-    with _ends("encrypt", source, output, key_file, sync) as ends:
-        encrypt_stream(*ends, key, context=_utf8(context), device=device)
+    """Encrypt and authenticate a file or a pipe: as Cobblestone under a key file, or else as age.
+
+    Without --key-file, -i adds the public keys of its identities to the recipients.
+    """
+    keyring, to_keys = Keyring(identity, passphrase_file), recipient or recipients_file or (identity and not key_file)
+    asks = passphrase or (passphrase_file is not None and not (key_file or identity))
+    only_one("it", __key_file=key_file, _r=to_keys, _p=asks)
+    if not (key_file or to_keys or asks):
+        raise ValueError("encrypt needs a key: --key-file FILE, -r RECIPIENT, -R FILE or -p")
+    files = checked_files([source], key_file, keyring.files, recipients_file)
+    if not armor:
+        _refuse_terminal(output)
+    if key_file:
+        key: Any = keyring.sealing_key(key_file)
+    else:
+        key = [*recipients_of(recipient, recipients_file), *keyring.identities()] or new_passphrase(passphrase_file)
+    with _ends("encrypt", source, output, files, sync) as ends:
+        encrypt_stream(*ends, key, context=utf8(context), armor=armor, device=device)
 
 
 def decrypt(
-    key_file: KeyFile, source: InPath = "-", output: OutPath = None, context: Context = "",
-    sync: SyncOption = False, device: DeviceOption = None,
+    source: InPath = "-", output: OutPath = None, key_file: KeyFile = None, identity: Identities = None,
+    passphrase_file: PassphraseFile = None, context: Context = "", sync: SyncOption = False,
+    device: DeviceOption = None,
 ) -> None:  # fmt: skip
-    """Decrypt what `encrypt` wrote. Only verified data is ever written."""
-    key = _sealing_key(key_file, source)
-    with _ends("decrypt", source, output, key_file, sync) as ends:
-        decrypt_stream(*ends, key, context=_utf8(context), device=device)
+    """Decrypt what `encrypt` or age wrote. Only verified data is ever written. A passphrase is asked for if needed."""
+    keyring = Keyring(identity, passphrase_file)
+    files, key = checked_files([source], key_file, keyring.files), keyring.reading_key(key_file)
+    if context and key_file is None:
+        raise ValueError("--context is for files under a key, and needs --key-file")
+    with _ends("decrypt", source, output, files, sync) as ends:
+        decrypt_stream(*ends, key, context=utf8(context), device=device)
 
 
 @raw.command("encrypt")
 def raw_encrypt(
-    cipher: CipherName, key_file: KeyFile, source: InPath = "-", output: OutPath = None, iv: Iv = None,
-    no_pad: NoPad = False, sync: SyncOption = False, device: DeviceOption = None,
+    cipher: CipherName, key_file: RawKeyFile, source: InPath = "-", output: OutPath = None, iv: Iv = None,
+    no_pad: NoPad = False, identity: Identities = None, passphrase_file: PassphraseFile = None,
+    sync: SyncOption = False, device: DeviceOption = None,
 ) -> None:  # fmt: skip
     """Encrypt in a raw mode. Never use an IV twice with one key."""
-    chosen, key, vector = _raw_arguments(cipher, key_file, iv, source)
+    files, chosen, key, vector = _raw_arguments(cipher, key_file, Keyring(identity, passphrase_file), iv, source)
     _refuse_terminal(output)
-    with _ends("encrypt", source, output, key_file, sync) as ends:
+    with _ends("encrypt", source, output, files, sync) as ends:
         raw_stream(*ends, chosen, key, vector, decrypt=False, padded=not no_pad, device=device)
 
 
 @raw.command("decrypt")
 def raw_decrypt(
-    cipher: CipherName, key_file: KeyFile, source: InPath = "-", output: OutPath = None, iv: Iv = None,
-    no_pad: NoPad = False, sync: SyncOption = False, device: DeviceOption = None,
+    cipher: CipherName, key_file: RawKeyFile, source: InPath = "-", output: OutPath = None, iv: Iv = None,
+    no_pad: NoPad = False, identity: Identities = None, passphrase_file: PassphraseFile = None,
+    sync: SyncOption = False, device: DeviceOption = None,
 ) -> None:  # fmt: skip
     """Decrypt in a raw mode. A wrong key or a changed input may go unnoticed."""
-    chosen, key, vector = _raw_arguments(cipher, key_file, iv, source)
-    with _ends("decrypt", source, output, key_file, sync) as ends:
+    files, chosen, key, vector = _raw_arguments(cipher, key_file, Keyring(identity, passphrase_file), iv, source)
+    with _ends("decrypt", source, output, files, sync) as ends:
         raw_stream(*ends, chosen, key, vector, decrypt=True, padded=not no_pad, device=device)
 
 
-def _sealing_key(key_file: str, source: str) -> bytes:
-    refuse_key_as_input(key_file, source)
-    key = read_key_file(key_file)
-    if len(key) not in KEY_SIZES:
-        raise ValueError(f"{key_file}: a key has 32 or 64 hex digits, but this one has {2 * len(key)}")
-    return key
-
-
-def _raw_arguments(name: str, key_file: str, iv: str | None, source: str) -> tuple[Cipher, bytes, bytes]:
+def _raw_arguments(
+    name: str, key_file: str, keyring: Keyring, iv: str | None, source: str
+) -> tuple[list[str], Cipher, bytes, bytes]:
     cipher = cipher_named(name)
     if cipher.tag_size:
         raise ValueError(
@@ -121,15 +131,10 @@ def _raw_arguments(name: str, key_file: str, iv: str | None, source: str) -> tup
             raise ValueError(f"{cipher.name} takes no --iv")
     elif not re.fullmatch("[0-9a-fA-F]{2}" * cipher.iv_size, iv or ""):
         raise ValueError(f"{cipher.name} needs --iv with exactly {2 * cipher.iv_size} hex digits")
-    refuse_key_as_input(key_file, source)
-    key = read_key_file(key_file)
+    files, key = checked_files([source], key_file, keyring.files), keyring.key(key_file)
     if len(key) != cipher.key_size:
         raise ValueError(f"{key_file}: a key for {cipher.name} is {cipher.key_size} bytes, but this one is {len(key)}")
-    return cipher, key, bytes.fromhex(iv or "")
-
-
-def _utf8(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
+    return files, cipher, key, bytes.fromhex(iv or "")
 
 
 def _refuse_terminal(output: str | None) -> None:
@@ -138,30 +143,29 @@ def _refuse_terminal(output: str | None) -> None:
 
 
 @contextmanager
-def _ends(
-    description: str, source: str, output: str | None, key_file: str, sync: bool
-) -> Iterator[tuple[Input, BinaryIO]]:
+def _ends(description: str, source: str, output: str | None, keys: list[str], sync: bool) -> Iterator[tuple[Any, Any]]:
     """The open input and output, with a progress bar unless it would be drawn over the output."""
     with (
-        Input(source) as reader,
-        _open_output(output, reader.fileno(), key_file, sync=sync) as writer,
-        progress(description, size_of(source)) as advance,
+        open_input(source) as reader,
+        _open_output(output, reader, keys, sync) as writer,
+        progress(description, getattr(reader, "size", None) or size_of(source)) as advance,
     ):
         reader.advance = None if writer.isatty() else advance
         widen_pipe(writer)
         try:
             yield reader, writer
         except OSError as error:
-            if error.strerror and not error.filename:  # An Input names itself, so this was a write.
+            if error.strerror and not error.filename:  # An input names itself, so this was a write.
                 error.filename = "standard output" if output in (None, "-") else output
             raise
 
 
-def _open_output(name: str | None, *inputs: str | int, sync: bool) -> AbstractContextManager[BinaryIO]:
+def _open_output(name: str | None, source: Any, keys: list[str], sync: bool) -> AbstractContextManager[Any]:
     if name is not None and name != "-":
-        return atomic_output(name, *inputs, sync=sync)
+        return writing(name, "the output", source, *keys, sync=sync)
     if sync:
         raise ValueError("--sync needs a file to write to; give its name to -o")
     with suppress(io.UnsupportedOperation):
-        refuse_overwriting("standard output", os.fstat(sys.stdout.fileno()), *inputs)
+        inputs = [source.fileno()] if isinstance(source, io.FileIO) else []
+        refuse_overwriting("standard output", os.fstat(sys.stdout.fileno()), *inputs, *keys)
     return nullcontext(sys.stdout.buffer)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import threading
 import time
@@ -10,6 +11,9 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from .._errors import NEEDS_AGE_KEY, NEEDS_IDENTITY, NEEDS_KEY, explain
+from .._files.remote import shown
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -20,13 +24,33 @@ DeviceOption = Annotated[
 SyncOption = Annotated[
     bool, typer.Option("--sync", help="Wait for the disk, so that a power cut leaves the earlier output or the new.")
 ]
+Context = Annotated[
+    str, typer.Option("--context", metavar="TEXT", help="Text that is not stored, and must be the same to decrypt.")
+]
+
+_OPTION_FOR = {
+    NEEDS_IDENTITY: "pass -i FILE",
+    NEEDS_AGE_KEY: "leave out --key-file, and pass -i FILE unless it has a passphrase",
+    NEEDS_KEY: "pass --key-file FILE",
+}
 
 PATIENCE = 0.5
 """A job that ends within this many seconds shows no progress bar."""
 
 
+def utf8(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def warn_of(error: BaseException, file: str | None = None) -> None:
+    """With the file that it concerns, unless it names one, and the option that a key of another kind needs."""
+    line = explain(error) if file is None or getattr(error, "filename", None) else f"{shown(file)}: {explain(error)}"
+    warn(line + "".join(f"; {advice}" for ending, advice in _OPTION_FOR.items() if line.endswith(ending)))
+
+
 def warn(message: str) -> None:
     """One line on standard error, with no character that a terminal would act on. It is lost if that is closed."""
+    message = re.sub(r"(?i)(?<=AGE-SECRET-KEY-)[\w-]{8,}", "...", message)  # It may have been given as any argument.
     line = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
     if sys.stderr:  # Given None, print writes to standard output.
         with suppress(OSError):

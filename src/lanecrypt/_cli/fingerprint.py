@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import os
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from .._errors import DeviceError, Error, explain
+from .._errors import NEEDS_KEY, DeviceError, Error
 from .._files.digest_lists import Listed, format_line
-from .._files.key_files import read_key_file
-from .._messages.cobblestone import Cobblestone
+from .._files.locations import reading
+from .._messages.formats import reader_for
 from .._models.fingerprints import Fingerprint, fingerprint_file
-from .._models.stored import open_stored
 from .._runtime.placement import named_device
-from .common import DeviceOption, progress, warn
-from .inputs import refuse_key_as_input
+from .common import DeviceOption, progress, warn_of
+from .inputs import size_of
+from .keys import Identities, KeyFile, Keyring, PassphraseFile, checked_files
+
+_NOT_PLAIN = "this is not a plain safetensors file; if it is an encrypted one, it needs its key"
 
 
 def fingerprint(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Safetensors files, plain or encrypted.")],
-    key_file: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The key of the encrypted files, in hex.")
-    ] = None,
+    key_file: KeyFile = None,
+    identity: Identities = None,
+    passphrase_file: PassphraseFile = None,
     context: Annotated[str, typer.Option(metavar="TEXT", help="The context that they were saved with.")] = "",
     tensors: Annotated[
         bool, typer.Option("--tensors", help="Also print a line for each tensor, as FILE:NAME.")
@@ -35,17 +36,18 @@ def fingerprint(
     """Print a digest of the names, dtypes, shapes and values in each safetensors file."""
     if context and key_file is None:
         raise ValueError("--context is for encrypted files, and needs --key-file")
-    refuse_key_as_input(key_file, *map(Path, files))
-    secret = None if key_file is None else Cobblestone(read_key_file(key_file), os.fsencode(context))
+    keyring = Keyring(identity, passphrase_file)
+    checked_files([f"./{name}" if name == "-" else name for name in files], key_file, keyring.files)
+    format_ = reader_for(keyring.openers() if key_file is None else keyring.key(key_file), os.fsencode(context))
     chosen, failed = named_device(device), False
     for name in files:
         try:
-            with open_stored(name) as file, progress(name, os.fstat(file.fileno()).st_size) as advance:
-                found = fingerprint_file(file, secret, chosen, advance)
+            with reading(name, pipes=False) as file, progress(name, size_of(name)) as advance:
+                found = fingerprint_file(file, format_, chosen, advance)
         except DeviceError:
             raise
         except (Error, ValueError, OSError) as error:
-            warn(explain(error) if getattr(error, "filename", None) else f"{name}: {explain(error)}")
+            warn_of(ValueError(_NOT_PLAIN) if str(error) == NEEDS_KEY else error, name)
             failed = True
             continue
         sys.stdout.buffer.write(f"{found.to_json()}\n".encode() if as_json else _lines(found, name, tensors))

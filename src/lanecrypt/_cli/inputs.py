@@ -12,6 +12,8 @@ from typing import Any
 
 from .._files.atomic import Path
 from .._files.descriptors import BlockingFile, names_descriptor
+from .._files.locations import locate
+from .._files.remote import RemoteFile
 from .._messages.files import read_at
 
 _PIPE_SIZE = 1 << 20
@@ -47,6 +49,10 @@ class Input(BlockingFile):
         if count and self.advance:
             self.advance(count)
         return count
+
+
+def open_input(name: str) -> Input | RemoteFile:
+    return Input(place) if isinstance(place := locate(name), str) else RemoteFile(place)
 
 
 def size_of(name: str) -> int | None:

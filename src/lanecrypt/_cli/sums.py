@@ -18,10 +18,10 @@ from typer.core import TyperCommand
 
 from .._errors import explain
 from .._files.digest_lists import Listed, Readable, escape, format_line, read_list
-from .._files.key_files import read_key_file
 from .common import DeviceOption, progress, warn
 from .digester import Digester, Outcome
 from .inputs import Input, is_stream, refuse_key_as_input, size_of
+from .keys import Identities, Keyring, PassphraseFile
 
 _TOTALS = {
     "malformed": ("line is improperly formatted", "lines are improperly formatted"),
@@ -58,6 +58,8 @@ def sum_files(
         ),
     ] = "sha256",
     key_file: Annotated[str | None, typer.Option(metavar="FILE", help="The key, in hex, for HMAC or BLAKE3.")] = None,
+    identity: Identities = None,
+    passphrase_file: PassphraseFile = None,
     check: Annotated[bool, typer.Option("-c", "--check", help="Verify the digests that the files list.")] = False,
     tag: Annotated[bool, typer.Option("--tag", help="Write lines as ALGORITHM (NAME) = HEX.")] = False,
     binary: Annotated[
@@ -78,13 +80,14 @@ def sum_files(
         raise ValueError("--quiet, --status, --strict, --warn and --ignore-missing can be used only with -c")
     if tag and not binary and _last_given(context, "tag", "binary") == "binary":
         raise ValueError("a --tag line cannot mark a file as text; leave out --text")
-    names = files or ["-"]
-    _refuse_key_stream(key_file, *names)
-    digester = Digester(algorithm, _key_for(algorithm, key_file), device)
+    names, keyring = files or ["-"], Keyring(identity, passphrase_file)
+    key_files = [] if key_file is None else [key_file, *keyring.files]
+    _refuse_key_stream(key_files, *names)
+    digester = Digester(algorithm, _key_for(algorithm, key_file, keyring), device)
     emit = _print_text if sys.stdout.isatty() else _print_bytes
     if check:
         manner = _last_given(context, "quiet", "status", "verbose")
-        checker = _Checker(digester, key_file, emit, manner, strict, ignore_missing)
+        checker = _Checker(digester, key_files, emit, manner, strict, ignore_missing)
         passed = [checker.check(name) for name in names]
     else:
         line = partial(format_line, algorithm=digester.engine.name, tag=tag, binary=bool(binary), zero=zero)
@@ -93,15 +96,17 @@ def sum_files(
         raise typer.Exit(1)
 
 
-def _key_for(algorithm: str, key_file: str | None) -> bytes | None:
+def _key_for(algorithm: str, key_file: str | None, keyring: Keyring) -> bytes | None:
     if key_file is None and algorithm.lower().startswith("hmac-"):
         raise ValueError(f"{algorithm} needs --key-file")
-    return None if key_file is None else read_key_file(key_file)
+    if key_file is None and keyring.files:
+        raise ValueError("-i and --passphrase-file open an encrypted key file, so they need --key-file")
+    return None if key_file is None else keyring.key(key_file)
 
 
-def _refuse_key_stream(key_file: str | None, *names: str) -> None:
+def _refuse_key_stream(key_files: list[str], *names: str) -> None:
     """A key file on disk may be hashed like any other, as it is when `*` matches it."""
-    if key_file is not None:
+    for key_file in key_files:
         refuse_key_as_input(key_file, *filter(is_stream, names))
 
 
@@ -130,7 +135,7 @@ def _list(digester: Digester, names: list[str], emit: Callable[[Listed], None]) 
 @dataclass
 class _Checker:
     digester: Digester
-    key_file: str | None
+    key_files: list[str]
     emit: Callable[[bytes], None]
     manner: str | None
     """How much is said: "status", "quiet", None or "verbose"."""
@@ -160,7 +165,7 @@ class _Checker:
         try:
             for number, entry in read_list(file, engine.name, engine.digest_size):
                 if entry and not (name == "-" and entry.name == b"-"):
-                    _refuse_key_stream(self.key_file, os.fsdecode(entry.name))
+                    _refuse_key_stream(self.key_files, os.fsdecode(entry.name))
                     yield os.fsdecode(entry.name), entry
                 else:
                     counts["malformed"] += 1

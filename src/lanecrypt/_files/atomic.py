@@ -45,6 +45,10 @@ def atomic_output(path: Path, *inputs: Path | int, sync: bool = False) -> Iterat
         yield file
 
 
+def draft_name() -> str:
+    return f".lanecrypt-{os.urandom(8).hex()}.part"
+
+
 def sync_file(path: Path) -> None:
     """A worker's file may be read-only to us, and only Windows needs it open for writing."""
     with _blamed_on(os.fspath(path)), open(path, "ab" if os.name == "nt" else "rb") as file:
@@ -82,7 +86,7 @@ def _open_directly(name: str, status: os.stat_result) -> BinaryIO:
 @contextmanager
 def _replacement(name: str, earlier: os.stat_result | None, sync: bool) -> Iterator[BinaryIO]:
     target = os.path.realpath(name)
-    draft = os.path.join(os.path.dirname(target), f".lanecrypt-{os.urandom(8).hex()}.part")
+    draft = os.path.join(os.path.dirname(target), draft_name())
     try:
         with _blamed_on(name):
             descriptor, named = _create(draft, 0o600 if earlier else 0o666)

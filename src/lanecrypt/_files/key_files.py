@@ -12,13 +12,17 @@ MAX_SIZE = 64 << 10
 """Nothing past this many bytes is read, so a wrong path such as /dev/zero is refused at once."""
 
 
+def text_of(data: bytes, errors: str = "replace") -> str:
+    """A file's contents, which may be in any Unicode encoding, as JSON may."""
+    return data.decode(json.detect_encoding(data), errors)
+
+
 def parse_key(data: bytes) -> bytes:
-    """The key in a file's contents, which may be in any Unicode encoding, as JSON may."""
-    if len(data) > MAX_SIZE:
-        raise ValueError(f"a key file has at most {MAX_SIZE} bytes, but this one has more")
-    digits = data.decode(json.detect_encoding(data), "replace").strip()
+    digits = text_of(data).strip()
     if not digits:
         raise ValueError("the key file is empty; make one with `lanecrypt keygen`")
+    if re.search(r"^(AGE-SECRET-KEY-|age1)", digits, re.MULTILINE):
+        raise ValueError("this file holds age's identities or recipients, and not a key in hex")
     if not re.fullmatch(r"[0-9a-fA-F\s]+", digits):
         raise ValueError("a key file holds only hex digits, not raw bytes or a passphrase; see `lanecrypt keygen`")
     if re.search(r"\s", digits):
@@ -28,25 +32,12 @@ def parse_key(data: bytes) -> bytes:
     return bytes.fromhex(digits)
 
 
-def read_key_file(path: str | os.PathLike[str]) -> bytes:
-    if not isinstance(name := os.fspath(path), str):
-        raise TypeError("the path of a key file must be text, not bytes; for the bytes of a key, use Key(raw)")
-    if re.fullmatch(r"[0-9a-fA-F]{16,}", name) and not os.path.exists(name):
-        raise ValueError("there is no such key file, and its name looks like a key; put the key in a file")
-    with open(name, "rb") as file:
-        data = file.read(MAX_SIZE + 1)
-    try:
-        return parse_key(data)
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
-
-
-def write_key_file(path: str | os.PathLike[str], key: bytes) -> None:
+def write_key_file(path: str | os.PathLike[str], contents: bytes) -> None:
     """Create a file that only its owner can read. An existing name, even a dangling link, is an error."""
     file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
     try:
         with file:
-            file.write(key.hex().encode() + b"\n")
+            file.write(contents)
             file.flush()
             os.fsync(file.fileno())
         sync_name(path)

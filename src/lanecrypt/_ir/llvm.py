@@ -13,6 +13,7 @@ _INTRINSICS = {
     "x86.pclmulqdq": {"pclmul"},
     "x86.pclmulqdq.256": {"vpclmulqdq"},
     "x86.pclmulqdq.512": {"vpclmulqdq", "avx512f"},
+    **{f"x86.avx512.vpmadd52{half}.uq.512": {"avx512ifma"} for half in "lh"},
     **{f"x86.sha256{step}": {"sha"} for step in ("rnds2", "msg1", "msg2")},
     **{f"aarch64.crypto.{step}": {"neon", "aes"} for step in ("aese", "aesd", "aesmc", "aesimc")},
     **{f"aarch64.crypto.sha256{step}": {"neon", "sha2"} for step in ("h", "h2", "su0", "su1")},
@@ -181,6 +182,8 @@ class _Printer:
             return self.emit(f"select {', '.join(map(self.typed, args))}")
         if op is Op.LOAD:
             return self.emit(f"load {kind}, ptr {self.pointer(node)}, align 1")
+        if op is Op.FETCH_ADD and args[0].op is not Op.SHARED:
+            return self.emit(f"atomicrmw add ptr {self.pointer(node)}, {self.typed(args[2])} monotonic")
         if op is Op.FETCH_ADD:  # A group is one thread, so nothing can come between.
             at = self.pointer(node)
             old = self.emit(f"load i32, ptr {at}")

@@ -67,7 +67,7 @@ class Pointer:
         self._access(Op.STORE, at, value)
 
     def fetch_add(self, at: Value, amount: Value) -> Word:
-        """Add to a 32-bit word of shared memory atomically, and return what it held."""
+        """Add to a 32-bit word atomically, and return what it held."""
         return self._access(Op.FETCH_ADD, at, amount, bits=32)
 
     def xor(self, at: Value, value: Word) -> None:

@@ -16,7 +16,7 @@ from .._ir.memory import Pointer, memory_at, private, table
 from .._ir.program import Target, current
 from .._ir.words import Value, Word, constant, join, minimum, pick_bytes, select, wide, word
 
-_PREFETCH_DISTANCE = 4096
+PREFETCH_DISTANCE = 4096
 
 
 def zeros(size: int) -> Word:
@@ -116,7 +116,7 @@ def _alignments(size: int) -> list[int]:
     return [16, 8] if size % 16 == 0 else [8] if size % 8 == 0 else [4]
 
 
-def _funnel(low: Word, high: Word, skip: Word) -> Word:
+def funnel(low: Word, high: Word, skip: Word) -> Word:
     """The four bytes of high:low that follow the first `skip`."""
     if "ptx" in current().target.features:
         return word(pick_bytes(low, high, 0x3210 + 0x1111 * skip))
@@ -133,7 +133,7 @@ def _gpu_read(data: Pointer, at: Value, size: int) -> Word:
         for i in range(0, size + 4, 4):
             wanted = i < count if isinstance(count, int) and not count <= i < count + 3 else i < end
             words += either(wanted, lambda i=i: [aligned.load(i)], lambda: [word(0)], [word(0)])  # type: ignore[misc]
-        return [join([_funnel(low, high, skip) for low, high in pairwise(words)])]
+        return [join([funnel(low, high, skip) for low, high in pairwise(words)])]
 
     def by(alignments: list[int]) -> list[Word]:
         if not alignments or (isinstance(count, int) and count < size):
@@ -166,7 +166,7 @@ def _gpu_write(data: Pointer, at: Value, value: Word, count: Value) -> None:
             sink.store(0, lanes[0].to(8))
         under_four(lanes[0] >> 8 * odd, odd, head - odd)
         for i in range(value.lanes):
-            shifted = _funnel(lanes[i], lanes[i + 1], head)
+            shifted = funnel(lanes[i], lanes[i + 1], head)
             last = select(i == rest >> 2, shifted, last)
             with when(i < rest >> 2):
                 sink.slice(head, rest).store(4 * i, shifted)
@@ -205,7 +205,7 @@ class Tile:
 
     def _prefetch(self, data: Pointer, at: Word) -> None:
         for line in range(0, min(self.held, 512), 64):
-            data.slice(at, 0).prefetch(line + _PREFETCH_DISTANCE)
+            data.slice(at, 0).prefetch(line + PREFETCH_DISTANCE)
 
     def load(self, data: Pointer, at: Word, whole: bool = False) -> list[Word]:
         """`at` is the tile's offset plus `start`. `whole` promises that plain loads will do."""

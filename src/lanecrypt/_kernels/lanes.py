@@ -91,6 +91,21 @@ def _transpose(square: Sequence[Word]) -> list[Word]:
     return rows
 
 
+def in_order(vectors: Sequence[Word]) -> list[Word]:
+    """From 32-bit words with a message in each lane, to whole vectors that hold those messages end to end."""
+    lanes = vectors[0].lanes
+    squares = [_transpose(vectors[i : i + 4]) for i in range(0, len(vectors), 4)]
+    rows = [[square[row] for square in squares] for row in range(4)]
+    # Each step takes the even and the odd quads of two vectors, which is one instruction.
+    even, odd = ([i for i in range(2 * lanes) if i // 4 % 2 == parity] for parity in (0, 1))
+    for _ in range(lanes.bit_length() - 3):
+        rows = [
+            [shuffle(row[i : i + 2], quads) for quads in (even, odd) for i in range(0, len(row), 2)] for row in rows
+        ]
+    each = len(vectors) // lanes
+    return [vector for at in range(0, len(squares), each) for row in rows for vector in row[at : at + each]]
+
+
 @dataclass(frozen=True, eq=False)
 class Digests:
     """Where digests go: end to end, as bytes or as lower-case hex."""

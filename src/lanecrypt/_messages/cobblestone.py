@@ -5,18 +5,19 @@ from __future__ import annotations
 import hmac
 import os
 
+from .._age.armor import Peek, is_armored
+from .._age.header import INTRO
 from .._algorithms.gcm.aead import BY_KEY_SIZE
-from .._algorithms.openssl import OpenSsl, implementation
-from .._errors import AuthenticationError
+from .._errors import NEEDS_AGE_KEY, NEEDS_OPENSSL, AuthenticationError
 from .._interop.arrays.data import on_host
 from .._keys import key_memory
-from .._runtime import Queue, of_bytes
-from .chunked import DAMAGED, Framing, Opener, Sealer
+from .age import SALTED
+from .chunked import Format, Framing, Payload
 
 KEY_SIZES = 16, 32
 SALT_SIZE, COMMITMENT_SIZE, NONCE_SIZE = 24, 32, 12
 HEADER_SIZE = SALT_SIZE + COMMITMENT_SIZE
-FRAMING = Framing(HEADER_SIZE, chunk_size=16 << 10, tag_size=16, last_may_be_full=False, most_chunks=2**38)
+FRAMING = Framing(HEADER_SIZE, chunk_size=16 << 10, tag_size=16, flags_last=False, most_chunks=2**38)
 
 
 def derive(key: bytes, salt: bytes, context: bytes) -> tuple[bytes, bytes, bytes]:
@@ -31,7 +32,7 @@ def derive(key: bytes, salt: bytes, context: bytes) -> tuple[bytes, bytes, bytes
     return material[:size], rest[:NONCE_SIZE], rest[NONCE_SIZE : NONCE_SIZE + COMMITMENT_SIZE]
 
 
-def _context_bytes(context: object) -> bytes:
+def context_bytes(context: object) -> bytes:
     if not isinstance(context, str):
         return on_host(context, "context").array().tobytes()
     try:
@@ -40,46 +41,37 @@ def _context_bytes(context: object) -> bytes:
         raise ValueError("context has a lone surrogate, so it has no UTF-8") from None
 
 
-class Cobblestone:
-    """The format under a checked key and context."""
+class Cobblestone(Format):
+    lead = HEADER_SIZE
 
     def __init__(self, key: object, context: object) -> None:
         self._key = key if type(key) is bytes else key_memory(key).array().tobytes()
-        self._context = context if type(context) is bytes else _context_bytes(context)
+        self._context = context if type(context) is bytes else context_bytes(context)
         if (size := len(self._key)) not in KEY_SIZES:
             hint = "if it is hex, decode it with bytes.fromhex()" if size == 64 else "make one with generate_key()"
             raise ValueError(f"a key is 16 or 32 random bytes, but this one is {size}; {hint}")
         self.aead = BY_KEY_SIZE[size]
 
-    def _new_keys(self) -> tuple[bytes, bytes, bytes]:
+    def begin(self) -> Payload:
         salt = os.urandom(SALT_SIZE)
         key, nonce, commitment = derive(self._key, salt, self._context)
-        return salt + commitment, key, nonce
+        return Payload(salt + commitment, FRAMING, self.aead, key, nonce)
 
-    def _keys_of(self, header: bytes) -> tuple[bytes, bytes]:
+    def header_of(self, start: bytes, peek: Peek) -> bytes:
+        """A random salt starts like another format less often than once in 2^63."""
+        if (header := start[:HEADER_SIZE]).startswith(SALTED):
+            raise AuthenticationError(NEEDS_OPENSSL)
+        if header.startswith(INTRO) or is_armored(header):
+            raise AuthenticationError(NEEDS_AGE_KEY)
+        if len(header) < HEADER_SIZE:
+            raise AuthenticationError(f"no ciphertext is {len(header)} bytes long; this one was cut short")
+        return header
+
+    def framing_after(self, header: bytes) -> Framing:
+        return FRAMING
+
+    def open(self, header: bytes) -> Payload:
         key, nonce, commitment = derive(self._key, header[:SALT_SIZE], self._context)
         if not hmac.compare_digest(commitment, header[SALT_SIZE:]):
             raise AuthenticationError("the key or the context is wrong, or this is not a Cobblestone ciphertext")
-        return key, nonce
-
-    def sealer(self, queue: Queue) -> tuple[bytes, Sealer]:
-        """The header of a new message, and the means to seal its chunks."""
-        queue.refuse_capture("each replay would repeat its salt and its keystream")
-        header, key, nonce = self._new_keys()
-        keyed = implementation(self.aead, queue.device, False).keyed(queue, of_bytes(key), False)
-        return header, Sealer(FRAMING, keyed, nonce)
-
-    def opener(self, queue: Queue, header: bytes, short: bool = False) -> Opener:
-        """The means to open the chunks that follow this header. A few are `short` work."""
-        key, nonce = self._keys_of(header)
-        keyed = implementation(self.aead, queue.device, True, short=short).keyed(queue, of_bytes(key), True)
-        return Opener(FRAMING, keyed, nonce)
-
-    def seal_at_once(self, openssl: OpenSsl, data: bytes) -> bytes:
-        """A message of less than a chunk."""
-        header, key, nonce = self._new_keys()
-        return header + openssl.run(key, nonce, None, data, False)
-
-    def open_at_once(self, openssl: OpenSsl, data: bytes) -> bytes:
-        FRAMING.opened_size(len(data))
-        return openssl.run(*self._keys_of(data[:HEADER_SIZE]), None, data[HEADER_SIZE:], True, DAMAGED)
+        return Payload(header, FRAMING, self.aead, key, nonce)

@@ -5,51 +5,141 @@ from __future__ import annotations
 import errno
 import io
 import os
-import stat
 import sys
 import threading
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._errors import Error
-from .._runtime import Memory, Queue, View, threads
-from .pipeline import Consumer, Reader, Transform, pipe
+from .._files.locations import on_disk, reading, writing
+from .._files.remote import RemoteFile
+from .._runtime import Memory, Queue, View, new_bytes, threads
+from .pipeline import Reader
 
 _seeking = threading.Lock()
+_OVER_A_NETWORK = 4
 
 
-def pipe_files(queue: Queue, source: Any, transform: Transform, sink: Any) -> None:
-    """From where one file object stands to its end, into another.
+class Extent(NamedTuple):
+    """A part of a file that can be read anywhere."""
 
-    Only a file on disk is read on other threads. Anything else may be unsafe there, or block, deaf to Ctrl-C.
+    read_at: Callable[[memoryview, int], int]
+    start: int
+    stop: int
+    readers: int = 0
+    """As for Memory."""
+
+
+def _shared_extent(file: Any) -> Extent | None:
+    """From where it stands to its end, if other threads may read it.
+
+    Only a file on disk or behind a URL is read there. Anything else may be unsafe, or block, deaf to Ctrl-C.
     """
-    status, writer = _on_disk(source), Consumer(partial(write_fully, sink), on_host=True)
-    if not (status and status.st_size and _reads_plainly(source)):
-        return pipe(queue, _InOrder(source), transform, writer)
-    reader = _Anywhere(source, status.st_size)
-    pipe(queue, reader, transform, writer)
-    source.seek(reader.end)
+    if isinstance(file, RemoteFile):
+        return Extent(file.read_at, 0, file.size, _OVER_A_NETWORK)
+    if not (on_disk(file) and _reads_plainly(file)):
+        return None
+    file.flush()  # What was written through it may still be in its buffer.
+    read = getattr(file, "read_at", None) or partial(_read_open_file, file)
+    return Extent(read, file.tell(), os.fstat(file.fileno()).st_size)
 
 
-class _InOrder(Reader):
+def can_seek(file: Any) -> bool:
+    if isinstance(file, io.FileIO):  # A device may claim to.
+        return on_disk(file) is not None
+    return isinstance(file, RemoteFile) or (file.seekable() if hasattr(file, "seekable") else hasattr(file, "seek"))
+
+
+def extent_of(file: Any) -> Extent:
+    if extent := _shared_extent(file):
+        return extent
+    if not can_seek(file):
+        raise ValueError("this needs a regular file, or one that can seek, and not a pipe or a device")
+    start = file.tell()
+    file.seek(0, os.SEEK_END)
+    stop = file.tell()
+    file.seek(start)
+    return Extent(partial(_seek_and_read, file), start, stop, 1)
+
+
+def _seek_and_read(file: Any, buffer: memoryview, offset: int) -> int:
+    file.seek(offset)
+    return _read_some(file, buffer)
+
+
+def _read_open_file(file: Any, buffer: memoryview, offset: int) -> int:
+    """Its owner may have closed it, and then its descriptor may be another file's."""
+    return read_at(file.fileno(), buffer, offset)
+
+
+class FileReader(Reader):
+    """From where a file stands to its end. Offsets count from there, or from past what was skipped."""
+
+    @abstractmethod
+    def peek(self, at: int, size: int) -> bytes:
+        """Those bytes, or as many as there are. Earlier ones may be gone afterwards."""
+
+    @abstractmethod
+    def skip(self, size: int) -> None: ...
+
+
+def reader_of(file: Any) -> FileReader:
+    extent = _shared_extent(file)
+    return _Anywhere(extent) if extent and (extent.stop or extent.readers) else InOrder(file)
+
+
+@contextmanager
+def between(source: Any, sink: Any) -> Iterator[tuple[FileReader, Any]]:
+    """A reader of one `file` argument, and the other, open for writing. Success leaves the source at its end."""
+    with reading(source, "source") as given, writing(sink, "sink", given) as made:
+        yield (reader := reader_of(given)), made
+        if isinstance(reader, _Anywhere) and not reader.readers:
+            given.seek(reader.end)
+
+
+class InOrder(FileReader):
     def __init__(self, file: Any) -> None:
-        self.file, self.position, self.latest = file, 0, b""
+        self.file, self.ended, self.held, self.position = file, False, b"", 0  # The position is that of what is held.
+
+    def _more(self, room: Memory) -> int:
+        """A terminal would wait again after its end."""
+        size = 0 if self.ended else read_fully(self.file, room).size
+        self.ended |= size < room.size
+        return size
+
+    def peek(self, at: int, size: int) -> bytes:
+        self.position, self.held = at, self.held[at - self.position :]
+        more, room = new_bytes(max(size - len(self.held), 0))
+        self.held += more[: self._more(room)]
+        return self.held[:size]
+
+    def skip(self, size: int) -> None:
+        self.position -= size
 
     def read(self, at: int, room: Memory) -> int:
-        again = self.position - at
-        room[:again].view()[:] = self.latest[:again]
-        size = again + read_fully(self.file, room[again:]).size
-        self.position, self.latest = at + size, bytes(room[max(size - 1, 0) : size].view())
+        held = self.held[at - self.position :]
+        again = min(len(held), room.size)
+        room[:again].view()[:] = held[:again]
+        size = again + self._more(room[again:])
+        last = max(size - 1, 0)
+        self.position, self.held = at + last, bytes(room[last:size].view()) + held[again:]
         return size
 
 
-class _Anywhere(Reader):
-    def __init__(self, file: Any, size: int) -> None:
-        file.flush()  # What was written through it may still be in its buffer.
-        self.read_at = getattr(file, "read_at", None) or partial(read_at, file.fileno())
-        self.start, self.end = file.tell(), sys.maxsize
-        self.expected = max(size - self.start, 1)
+class _Anywhere(FileReader):
+    def __init__(self, extent: Extent) -> None:
+        self.read_at, self.start, stop, self.readers = extent
+        self.end, self.expected = sys.maxsize, max(stop - self.start, 1)
+
+    def peek(self, at: int, size: int) -> bytes:
+        data, room = new_bytes(size)
+        return data[: self.read(at, room)]
+
+    def skip(self, size: int) -> None:
+        self.start += size
 
     def read(self, at: int, room: Memory) -> int:
         if (size := _fill(room.view(), self.read_at, self.start + at)) < room.size:
@@ -80,34 +170,27 @@ def _fill(room: memoryview, read: Callable[[memoryview, int], int], offset: int 
 
 
 class FileBytes(View):
-    """The bytes of a regular file. If it has fewer by the time they are read, that raises `failure`."""
+    """If the file has fewer by the time they are read, that raises `failure`."""
 
-    def __init__(self, file: Any, failure: type[Error] = Error) -> None:
-        self.read_at, self.failure, status = partial(read_at, file.fileno()), failure, os.fstat(file.fileno())
-        if not stat.S_ISREG(status.st_mode):
-            raise ValueError("tensors are read from a regular file, not from a pipe or a device")
-        super().__init__(0, status.st_size, file)
+    def __init__(self, extent: Extent, failure: type[Error] = Error) -> None:
+        self.read_at, start, stop, self.readers = extent
+        self.failure = failure
+        super().__init__(start, max(stop - start, 0))
 
     def copy_to(self, queue: Queue, target: Memory) -> None:
         with queue.at(target) as home:
             home.upload(target, self._read)
 
     def _read(self, host: Memory) -> int:
-        threads.in_parts(partial(self._read_part, host), host.size)
+        if self.readers:
+            self._read_part(host, 0, host.size)
+        else:
+            threads.in_parts(partial(self._read_part, host), host.size)
         return host.size
 
     def _read_part(self, host: Memory, at: int, size: int) -> None:
         if _fill(host.view()[at : at + size], self.read_at, self.address + at) < size:
             raise self.failure("the file was cut short while it was being read")
-
-
-def check_ends(source: Any, sink: Any) -> None:
-    for role, file, method, mode in ("source", source, "read", "rb"), ("sink", sink, "write", "wb"):
-        if isinstance(file, io.TextIOBase) or not hasattr(file, method):
-            raise TypeError(f'{role} must be a binary file such as open(path, "{mode}"), not {type(file).__name__}')
-    one, other = _on_disk(source), _on_disk(sink)
-    if source is sink or (one and other and os.path.samestat(one, other)):
-        raise ValueError("the source and the sink are the same file")
 
 
 def read_fully(source: Any, room: Memory) -> Memory:
@@ -135,12 +218,3 @@ def write_fully(sink: Any, data: Memory) -> None:
         if count == 0 or (count is None and isinstance(sink, io.RawIOBase)):
             raise BlockingIOError(errno.EAGAIN, "the sink is non-blocking or full, and took no data")
         view = view[len(view) if count is None else count :]
-
-
-def _on_disk(file: Any) -> os.stat_result | None:
-    """The status of a regular file that is open with no wrapper but io's buffering."""
-    raw = file.raw if isinstance(file, io.BufferedReader | io.BufferedWriter | io.BufferedRandom) else file
-    if not isinstance(raw, io.FileIO):
-        return None
-    status = os.fstat(raw.fileno())
-    return status if stat.S_ISREG(status.st_mode) else None

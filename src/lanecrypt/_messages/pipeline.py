@@ -41,6 +41,8 @@ class Reader(ABC):
 
     expected = 0
     """About how many bytes it has, if any thread may read it anywhere. Otherwise only the caller reads, in order."""
+    readers = 0
+    """As for Memory."""
 
     @abstractmethod
     def read(self, at: int, room: Memory) -> int:
@@ -87,6 +89,8 @@ def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sin
     apart = bool(transform and not transform.in_order) and (to_host or isinstance(sink, Memory))
     if isinstance(source, Reader) and not size:
         return Plan(PIECE // 2 if queue.space else min(count << 20, PIECE // 2))
+    if source.readers:  # A network is slow to answer, and a file object keeps the interpreter's lock.
+        return Plan(PIECE // 2 if source.readers > 1 else PIECE // 8, source.readers, apart)
     if queue.space is None and apart:  # Each thread reads and seals pieces of its own.
         return Plan(4 << 20 if count > 4 else 1 << 20, min(count, 24) + 2 * to_host, True)
     if queue.space is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from .._algorithms import cipher_named
@@ -15,8 +16,8 @@ from .._public import public
 from .._runtime import NOTHING, Memory, Queue, of_bytes
 from .._runtime.placement import place
 from ..typing import Data, DeviceLike, KeyLike, Native, Readable, Writable
-from .files import check_ends, pipe_files
-from .pipeline import Transform, pipe
+from .files import between, write_fully
+from .pipeline import Consumer, Transform, pipe
 
 BAD_TAG = "the tag is wrong; the key, IV or associated data differs, or the data is damaged"
 
@@ -26,9 +27,9 @@ def encrypt(
     data: Data, cipher: str, key: KeyLike, *, iv: Data | None = None, aad: Data | None = None,
     padding: str | None = None, out: Data | None = None, device: DeviceLike | None = None,
 ) -> Native:  # fmt: skip
-    """Encrypt one message in a raw mode. GCM returns the ciphertext, then its 16-byte tag.
+    """Encrypt one message in a raw mode. An AEAD returns the ciphertext, then its 16-byte tag.
 
-    Never use an IV twice with one key in CTR or GCM. Only GCM detects changes to the ciphertext.
+    Never use an IV twice with one key. Only GCM and ChaCha20-Poly1305 detect changes to the ciphertext.
     """
     return _transform(data, cipher_named(cipher), key, iv, aad, padding, out, device, False)
 
@@ -38,7 +39,7 @@ def decrypt(
     data: Data, cipher: str, key: KeyLike, *, iv: Data | None = None, aad: Data | None = None,
     padding: str | None = None, out: Data | None = None, device: DeviceLike | None = None,
 ) -> Native:  # fmt: skip
-    """Decrypt one message in a raw mode. A wrong GCM tag raises AuthenticationError, and zeroes `out`."""
+    """Decrypt one message in a raw mode. A wrong tag raises AuthenticationError, and zeroes `out`."""
     return _transform(data, cipher_named(cipher), key, iv, aad, padding, out, device, True)
 
 
@@ -141,7 +142,6 @@ def raw_stream(
 ) -> None:  # fmt: skip
     """Between file objects, with nothing authenticated. The arguments are checked. A stream cipher is never padded."""
     assert not cipher.tag_size and len(key) == cipher.key_size
-    check_ends(source, sink)
-    with place(device, NOTHING).queue() as queue:
+    with between(source, sink) as (reader, file), place(device, NOTHING).queue() as queue:
         message = Message(queue, cipher, of_bytes(key), iv, decrypt, padded and cipher.block_size > 1)
-        pipe_files(queue, source, message, sink)
+        pipe(queue, reader, message, Consumer(partial(write_fully, file), on_host=True))

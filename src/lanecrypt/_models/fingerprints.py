@@ -8,8 +8,9 @@ from typing import BinaryIO, Self
 from .._algorithms.blake3.engine import BLAKE3, digest_in_a_lane
 from .._interop.arrays.tensors import Tensor
 from .._layouts.joined import Joined
-from .._messages.cobblestone import Cobblestone
+from .._messages.chunked import Format
 from .._messages.pipeline import Consumer, pipe
+from .._messages.stored import PlainFile, SealedFile
 from .._public import public
 from .._runtime import NOTHING, Device, Memory, Queue
 from .._runtime.placement import named_device, place
@@ -17,7 +18,6 @@ from ..typing import Data, DeviceLike
 from . import fingerprint_format as encoding
 from . import safetensors
 from .contents import OF_NOTHING, SpanDigests, digest_anywhere, digests_of, digests_of_local
-from .stored import PlainFile, SealedFile
 from .weights import STORED_DTYPES, stored_bytes, weight, weights
 
 _UNNAMED = ""
@@ -101,15 +101,11 @@ def _check_replicas(name: str, array: object, tensor: Tensor, device: object) ->
             raise ValueError(f"the replicas of {which} differ: that on {first} is unlike that on {', '.join(odd)}")
 
 
-def fingerprint_file(
-    file: BinaryIO, cobblestone: Cobblestone | None, device: object, advance: Callable[[int], object]
-) -> Fingerprint:
+def fingerprint_file(file: BinaryIO, format_: Format, device: object, advance: Callable[[int], object]) -> Fingerprint:
     """Of the tensors in a safetensors file, plain or encrypted, in bounded memory. It reports the bytes it reads."""
     stored: PlainFile | SealedFile = PlainFile(file)
     if not safetensors.looks_plain(stored.read(range(min(stored.size, 9)))):
-        if cobblestone is None:
-            raise ValueError("this is not a plain safetensors file; if it is an encrypted one, it needs its key")
-        stored = SealedFile(file, cobblestone)
+        stored = SealedFile.open(file, format_)
     header = safetensors.read_header(stored.read, stored.size)
     entries = {name: header.entries[name] for name in safetensors.in_file_order(header.entries)}
     with place(device, NOTHING, BLAKE3.work(stored.size), stored.size).queue() as queue:

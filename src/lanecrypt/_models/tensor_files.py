@@ -1,4 +1,4 @@
-"""`save_tensors`, `load_tensors` and `load_metadata`: a safetensors file, encrypted whole as Cobblestone."""
+"""`save_tensors`, `load_tensors` and `load_metadata`: a safetensors file, encrypted whole."""
 
 from __future__ import annotations
 
@@ -7,57 +7,60 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .._files.atomic import atomic_output
+from .._files.locations import reading, writing
 from .._interop.arrays.frameworks import library_for
 from .._interop.arrays.libraries import Library
 from .._layouts.joined import Joined
-from .._messages.cobblestone import Cobblestone
+from .._messages.formats import file_outlet, reader_for, writer_for
 from .._messages.pipeline import Consumer, pipe
+from .._messages.stored import SealedFile
 from .._public import public
 from .._runtime import NOTHING, Device, Memory, Queue, of_bytes
 from .._runtime.placement import place
-from ..typing import Data, DeviceLike, KeyLike, Native, PathLike
+from ..typing import Data, DecryptionKey, DeviceLike, EncryptionKey, Native, PathLike, Readable, Writable
 from . import safetensors
 from .safetensors import Entry
-from .stored import SealedFile, open_stored
 from .weights import STORED_DTYPES, stored_bytes, weights
 
 
 @public
 def save_tensors(
-    tensors: Mapping[str, Data], path: PathLike, key: KeyLike, *, metadata: Mapping[str, str] | None = None,
-    context: Data | str = b"", device: DeviceLike | None = None,
+    tensors: Mapping[str, Data], path: PathLike | Writable, key: EncryptionKey, *,
+    metadata: Mapping[str, str] | None = None, context: Data | str = b"", device: DeviceLike | None = None,
 ) -> None:  # fmt: skip
     """Write named tensors, such as a state_dict, to an encrypted file that appears only once it is complete.
 
-    They may be of any library, device and stride. Tied tensors are each written in full. The key has 16 or 32
-    random bytes. `context` is not stored, and must be given again to load.
+    They may be of any library, device and stride. Tied tensors are each written in full. The key and the
+    context are as for `encrypt`. `path` may also be a URL or a binary file object.
     """
     if not isinstance(tensors, Mapping):
         raise TypeError(f"tensors must map names to tensors, as a state_dict() does, not be {type(tensors).__name__}")
-    cobblestone, named = Cobblestone(key, context), weights(tensors)
+    format_, named = writer_for(key, context), weights(tensors)
     entries = safetensors.lay_out({name: (STORED_DTYPES[each.dtype], each.shape) for name, each in named.items()})
     parts = [of_bytes(safetensors.write_header(entries, metadata))]
     parts += [stored_bytes(named[name]) for name in safetensors.in_file_order(entries)]
-    with atomic_output(os.fsdecode(path)) as file, _queue(device, parts) as queue:
-        header, sealer = cobblestone.sealer(queue)
-        file.write(header)
-        pipe(queue, Joined(parts), sealer, Consumer(lambda piece: file.write(piece.view()), on_host=True))
+    payload = format_.begin()
+    with (
+        writing(_name(path), "path") as file,
+        _queue(device, parts) as queue,
+        file_outlet(file, payload.header) as take,
+    ):
+        pipe(queue, Joined(parts), payload.sealer(queue), Consumer(take, on_host=True))
 
 
 @public
 def load_tensors(
-    path: PathLike, key: KeyLike, *, names: Iterable[str] | None = None, framework: str = "numpy", to: object = None,
-    context: Data | str = b"", device: DeviceLike | None = None,
+    path: PathLike | Readable, key: DecryptionKey, *, names: Iterable[str] | None = None, framework: str = "numpy",
+    to: object = None, context: Data | str = b"", device: DeviceLike | None = None,
 ) -> dict[str, Native]:  # fmt: skip
     """Read what `save_tensors` wrote, as arrays of "numpy", "torch", "cupy" or "jax" on the device `to`.
 
     Ciphertext goes to a GPU and is decrypted there. With `names`, only the header, the closing chunk and the chunks
     of those tensors are read and verified. A change to any chunk that is read raises AuthenticationError.
     """
-    cobblestone, library = Cobblestone(key, context), library_for(framework, to)
-    with open_stored(os.fspath(path)) as file:
-        sealed = SealedFile(file, cobblestone)
+    format_, library = reader_for(key, context), library_for(framework, to)
+    with reading(_name(path), "path", pipes=False) as file:
+        sealed = SealedFile.open(file, format_)
         header = safetensors.read_header(sealed.read, sealed.size)
         entries = header.entries if names is None else _chosen(header.entries, names)
         made = {name: _empty(library, framework, name, entry) for name, entry in entries.items()}
@@ -69,12 +72,16 @@ def load_tensors(
 
 
 @public
-def load_metadata(path: PathLike, key: KeyLike, *, context: Data | str = b"") -> dict[str, str]:
+def load_metadata(path: PathLike | Readable, key: DecryptionKey, *, context: Data | str = b"") -> dict[str, str]:
     """The metadata that `save_tensors` was given, or {}. Only the header and the closing chunk are verified."""
-    cobblestone = Cobblestone(key, context)
-    with open_stored(os.fspath(path)) as file:
-        sealed = SealedFile(file, cobblestone)
+    format_ = reader_for(key, context)
+    with reading(_name(path), "path", pipes=False) as file:
+        sealed = SealedFile.open(file, format_)
         return safetensors.read_header(sealed.read, sealed.size).metadata
+
+
+def _name(path: object) -> object:
+    return os.fsdecode(path) if isinstance(path, bytes) else path
 
 
 def _chosen(entries: Mapping[str, Entry], names: Iterable[str]) -> dict[str, Entry]:

@@ -17,7 +17,7 @@ from .._errors import AuthenticationError
 from .._interop.arrays.data import on_host
 from .._interop.columns.recognise import is_one_value, source_of
 from .._interop.columns.sources import Packed
-from .._keys import Key, fetched, key_memory
+from .._keys import Key, fetched, key_memory, refuse_age
 from .._layouts.rows import Rows
 from .._layouts.survey import Resize, Survey
 from .._messages.raw import BAD_TAG, Message
@@ -73,7 +73,8 @@ class CipherJob(RowJob):
 
     def call(self, rows: object, key: object, iv: object, aad: object, out: object, device: object) -> Any:
         source = source_of(rows, "ciphertext" if self.decrypt else "rows")
-        self.key = _Companion(fetched(key), "key", source.count)
+        refuse_age(key := fetched(key))
+        self.key = _Companion(key, "key", source.count)
         self.iv, self.aad = _Companion(iv, "iv", source.count), _Companion(aad, "aad", source.count)
         if not self.key.source:
             self.cipher.check_key_size(self.key.one.size)

@@ -38,7 +38,7 @@ def raw_decrypt_rows(
     rows: RowsLike, cipher: str, key: KeyLike | RowsLike, *, iv: RowsLike | None = None, aad: RowsLike | None = None,
     padding: str | None = None, out: Data | Ragged | None = None, device: DeviceLike | None = None,
 ) -> Native:  # fmt: skip
-    """Decrypt each row in a raw mode. A wrong GCM tag raises AuthenticationError, whose `index` is the row."""
+    """Decrypt each row in a raw mode. A wrong tag raises AuthenticationError, whose `index` is the row."""
     return _raw_rows(rows, cipher, key, iv, aad, padding, out, device, True)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import product
 
-from .._algorithms.gcm.kernels import differs
+from .._algorithms.aead.kernels import differs
 from .._ir.control import Variable, group_of, loop, when
 from .._ir.memory import Public
 from .._ir.program import Target

@@ -30,6 +30,8 @@ class Memory:
     __slots__ = ("address", "device", "owner", "size", "stream")
     plain = True
     """Whether the bytes do lie there, in one run. Those of a View do not."""
+    readers = 0
+    """How many pieces to fetch at once, if that is not for the devices to decide. With 1, only the caller fetches."""
 
     def __init__(
         self, address: int, size: int, owner: object = None, device: Device | None = None, stream: int = 0

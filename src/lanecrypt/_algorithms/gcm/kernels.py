@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache, partial, reduce
+from functools import cache, partial
 
 from ..._ir.control import (
     Variable,
@@ -23,9 +21,10 @@ from ..._ir.control import (
 )
 from ..._ir.memory import Keys, Pointer, Public, shared
 from ..._ir.program import Target
-from ..._ir.words import Value, Word, byteswap, constant, join, maximum, minimum, reveal, select, word
-from ..._kernels.access import Tile, available, either, read, write, zero_past, zeros
+from ..._ir.words import Value, Word, byteswap, constant, join, maximum, minimum, select, word
+from ..._kernels.access import Tile, available, either, read, zero_past, zeros
 from ..._kernels.rows import Rows, segments
+from ..aead.kernels import NONCE_SIZE, Chunks
 from ..aes import cores
 from ..aes.cipher import store_schedule
 from ..aes.cores import aes_core
@@ -45,18 +44,12 @@ from .ghash import (
     twist,
 )
 
-TAG_SIZE, NONCE_SIZE = 16, 12
 _MOST_SUMS = 1024
 
 
 def lengths(associated: Value, text: Value) -> Word:
     """The element that closes a message."""
     return join([8 * text, 8 * associated], 64)
-
-
-def differs(a: Word, b: Word) -> Word:
-    """The verdict on a tag, which is public."""
-    return reveal(reduce(operator.or_, (a ^ b).split()) != 0)
 
 
 def first_counter(nonce: Word) -> Word:
@@ -163,33 +156,13 @@ class _Pass:
         return total.value
 
 
-@dataclass(frozen=True, eq=False)
-class Chunks:
-    """Messages of `size` bytes that hold `total` in all, and are numbered from `first`."""
-
-    size: Word
-    total: Word
-    first: Word
-
-    def length(self, chunk: Word) -> Word:
-        return minimum(self.total - chunk * self.size, self.size)
-
-    def place(self, memory: Pointer, chunk: Word, sealed: Value) -> Pointer:
-        """Where its text lies. Among sealed chunks, its tag follows."""
-        return memory.slice(chunk * select(sealed, self.size + TAG_SIZE, self.size), self.length(chunk))
-
-    def counter(self, chunk: Word, base: Keys) -> Word:
-        return first_counter(base.load(0, 32, 3) ^ join([0, byteswap(self.first + chunk).view(32)]))
-
-
 def gcm_chunks(
     target: Target, key_size: int, /,
     decrypt: Word, source: Pointer, sink: Pointer, chunks: Chunks, spare: Pointer, failed: Public,
     nonce: Keys, keys: Keys,
 ) -> None:  # fmt: skip
-    """Seal each chunk, or open it and set `failed` if its tag is wrong.
+    """A group's warps take a chunk each and add up their threads' shares, and then its threads close a chunk each.
 
-    A group's warps take a chunk each and add up their threads' shares, and then its threads close a chunk each.
     Where half the warps would idle, a second takes the front of each chunk: all but its last 512 blocks.
     The sums lie in `spare`, 16 bytes for each chunk, only where the tables leave no room in shared memory.
     """
@@ -207,18 +180,14 @@ def gcm_chunks(
             given, made = chunks.place(source, first + i, decrypt != 0), chunks.place(sink, first + i, decrypt == 0)
             cut = halved * (maximum(given.size + 15 & -16, 16 * HALF_BLOCKS) - 16 * HALF_BLOCKS)
             at, size = select(front, 0, cut), select(front, cut, given.size - cut)
-            ends, counter = (given.slice(at, size), made.slice(at, size)), chunks.counter(first + i, nonce)
+            ends, counter = (given.slice(at, size), made.slice(at, size)), first_counter(chunks.nonce(first + i, nonce))
             add_into(sums, 16 * i, pass_.run(*ends, counter, word(at >> 4).to(32), True, front))
         barrier()
         for i in together(count):
-            length, core = chunks.length(first + i), pass_.core
+            length, counter = chunks.length(first + i), first_counter(chunks.nonce(first + i, nonce))
             closed = pass_.field.multiply(sums.load(16 * i, 64, 2) ^ lengths(0, length), hash_key(keys))
-            tag = block_of(closed) ^ core.apply([chunks.counter(first + i, nonce)], core.shared_keys(keys))[0]
-            with when(decrypt == 0):
-                write(chunks.place(sink, first + i, True).slice(length, TAG_SIZE), 0, tag)
-            stored = chunks.place(source, first + i, True).slice(length, TAG_SIZE)
-            with when(decrypt != 0), when(differs(tag, read(stored, 0, TAG_SIZE))):
-                failed.store(0, word(1))
+            tag = block_of(closed) ^ pass_.core.apply([counter], pass_.core.shared_keys(keys))[0]
+            chunks.close(first + i, tag, decrypt, source, sink, failed)
 
 
 def gcm_segments(
@@ -226,11 +195,7 @@ def gcm_segments(
     decrypt: Word, rows: Rows, out: Rows, ivs: Rows, header: Word, shortest: Word, parts: Word,
     before: Word, after: Word, sums: Pointer, counter: Keys, keys: Keys,
 ) -> None:  # fmt: skip
-    """Encrypt or decrypt each row's text, if it has `shortest` bytes or more, and add its hash to the row's sum.
-
-    A sealed row's text follows a `header`. With no `ivs` there is one row, whose J0 is `counter`, and which is a
-    piece of a message that has `before` and `after` more bytes.
-    """
+    """See `KeyedAead.launch_segments`. Its `counter` is J0."""
     pass_ = _Pass(target, key_size, decrypt, keys)
     skip = select(decrypt != 0, header, 0)
     for index, start, stop in segments(out, parts):

@@ -9,12 +9,13 @@ from functools import reduce
 from ..._ir.control import Variable, group_of, items, loop, when
 from ..._ir.memory import Keys, Pointer, Public
 from ..._ir.program import Target
-from ..._ir.words import Value, Word, byteswap, constant, join, maximum, minimum, select, word
-from ..._kernels.access import LaneReader, available, read, write, zero_past, zeros
+from ..._ir.words import Value, Word, byteswap, constant, join, maximum, select, word
+from ..._kernels.access import LaneReader, available, write, zero_past, zeros
 from ..._kernels.rows import Order, Rows
+from ..aead.kernels import NONCE_SIZE, SealedLanes
 from ..aes.cores import aes_core
 from .ghash import Field, block_of, element, field_for, hash_key, per_element, twist
-from .kernels import NONCE_SIZE, TAG_SIZE, differs, first_counter, lengths
+from .kernels import first_counter, lengths
 
 
 def _cut(blocks: Sequence[Word], messages: Sequence[Pointer], at: Value) -> Word:
@@ -46,29 +47,21 @@ def gcm_rows(
     rows: Rows, out: Rows, ivs: Rows, aads: Rows, key_rows: Rows, order: Order, header: Word,
     long: Word, sums: Pointer, verdicts: Public, failed: Public, keys: Keys,
 ) -> None:  # fmt: skip
-    """A sealed row is the first `header` bytes of its IV (none or all), its ciphertext and its tag.
-
-    Decryption writes a verdict for each row, 1 if it is good. A bad one sets `failed`. If `summed`, texts of `long`
-    bytes or more are done already, and have their hashes in `sums`.
-    """
+    """See `KeyedAead.launch_rows`."""
     width = 1 if target.gpu else 4
     group_of(256)
     core, field = aes_core(target, key_size, False), field_for(target)
     for first in items(width):
         indices = order.batch(first, width, rows.count)
-        given, made, associated = rows.locate(indices), out.locate(indices), aads.locate(indices)
-        nonces = [iv.slice(0, select(header != 0, minimum(header, iv.size), iv.size)) for iv in ivs.locate(indices)]
-        plain, sealed = (made, given) if decrypt else (given, made)
-        bodies = [row.slice(minimum(header, row.size), text.size) for row, text in zip(sealed, plain, strict=True)]
+        lanes, associated = SealedLanes(decrypt, indices, rows, out, ivs, header), aads.locate(indices)
         if own_keys:
             schedule = core.expand(LaneReader(key_rows.locate(indices)).read(0, 32))
             h = twist(element(core.apply([zeros(16 * width)], schedule)[0]))
         else:
             schedule, h = core.shared_keys(keys), hash_key(keys).repeat(width)
 
-        first_blocks = LaneReader(nonces).read(0, 16)
-        start = _first_counter(_Hash(field, h), nonces, first_blocks)
-        ghash, sizes = _Hash(field, h), [word(text.size) for text in plain]
+        start = _first_counter(_Hash(field, h), lanes.ivs, lanes.nonces)
+        ghash, sizes = _Hash(field, h), lanes.sizes
         ghash.absorb_all(associated)
         left = [select(size < long, size, 0) for size in sizes] if summed else sizes
         if summed:
@@ -79,32 +72,16 @@ def gcm_rows(
             ghash.total.value = field.advance(ghash.total.value, h, done) ^ join(
                 [sums.load(16 * i, 64, 2) for i in indices]
             )
-        reader, counter, ends = LaneReader(bodies if decrypt else plain), Variable(byteswap(start)), per_element(left)
+        reader, counter, ends = LaneReader(lanes.sources), Variable(byteswap(start)), per_element(left)
         (mask,) = core.apply([start], schedule)
         for at in loop(0, reduce(maximum, left), 16):
             counter.value += constant([0, 0, 0, 1] * width)
             blocks = join(reader.read(at, 16))
             result = blocks ^ core.apply([byteswap(counter.value)], schedule)[0]
-            for sink, block in zip(plain if decrypt else bodies, result.split(4), strict=True):
+            for sink, block in zip(lanes.sinks, result.split(4), strict=True):
                 write(sink, at, block)
-            ghash.absorb(element(_cut((blocks if decrypt else result).split(4), plain, at)), at < ends)
-        tags = (ghash.close([each.size for each in associated], sizes) ^ mask).split(4)
-
-        for lane, present in enumerate(rows.present(indices)):
-            room = sealed[lane].size >= header + TAG_SIZE
-            place = bodies[lane].slice(sizes[lane], TAG_SIZE)
-            if decrypt:
-                good = Variable(word(0))
-                with when(room):
-                    good.value = select(differs(tags[lane], read(place, 0, TAG_SIZE)), 0, 1)
-                verdicts.store(indices[lane], good.value.to(8))
-                with when(present & (good.value == 0)):
-                    failed.store(0, word(1))
-            else:
-                with when(present):
-                    write(place, 0, tags[lane])
-                    with when(header != 0):
-                        write(sealed[lane].slice(0, NONCE_SIZE), 0, first_blocks[lane][:3])
+            ghash.absorb(element(_cut((blocks if decrypt else result).split(4), lanes.bodies, at)), at < ends)
+        lanes.close((ghash.close([each.size for each in associated], sizes) ^ mask).split(4), verdicts, failed)
 
 
 def _first_counter(ghash: _Hash, ivs: Sequence[Pointer], first_blocks: Sequence[Word]) -> Word:

@@ -1,6 +1,7 @@
 """The `table` command's options."""
 
 from importlib.util import find_spec
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ import typer
 from ..._files.descriptors import names_descriptor
 from ..common import DeviceOption, SyncOption
 from ..inputs import is_stream, refuse_key_as_input
+from ..keys import Identities, Keyring, PassphraseFile
 
 _UNWRITTEN_SUFFIXES = {
     ".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip", ".7z", ".tar", ".tgz", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods",
@@ -39,6 +41,8 @@ def table(
     algorithm: Annotated[str, _option("--algorithm", "NAME", "The hash for --hash and --hmac.")] = "sha256",
     key_file: Annotated[Path | None, _option("--key-file", "FILE", "The hex key to encrypt and decrypt with.")] = None,
     hmac_key_file: Annotated[Path | None, _option("--hmac-key-file", "FILE", "Another hex key, for --hmac.")] = None,
+    identity: Identities = None,
+    passphrase_file: PassphraseFile = None,
     binary: Annotated[
         bool, typer.Option("--binary", help="Decrypt to bytes, not text: binary in Parquet, base64 in CSV.")
     ] = False,
@@ -79,7 +83,8 @@ def table(
     from .plan import TablePlan, actions_for
 
     actions = actions_for({"hash": hashed, "hmac": keyed, "encrypt": encrypted, "decrypt": decrypted})
-    plan = TablePlan(actions, algorithm, key_file, hmac_key_file, binary, device, allow_changes)
+    keyring = Keyring(identity, passphrase_file)
+    plan = TablePlan(actions, algorithm, key_file, hmac_key_file, binary, device, allow_changes, keyring)
     source = Path("/dev/stdin" if source_name == "-" else source_name)
     target = Path("/dev/stdout" if target_name == "-" else target_name)
     is_folder = source.is_dir() and not names_descriptor(source)
@@ -97,7 +102,8 @@ def _check_key_files(key_files: list[Path], source: Path, scheduler: str | None)
     streams = [path for path in key_files if is_stream(path)]
     if streams and scheduler is not None:
         raise ValueError(f"with --scheduler each worker reads the key, so {streams[0]} must be a file that they share")
-    if len(streams) == 2 and streams[0].samefile(streams[1]):
-        raise ValueError(f"{streams[0]} cannot give both keys; give each a file or a pipe of its own")
+    for one, other in combinations(streams, 2):
+        if one.samefile(other):
+            raise ValueError(f"{one} cannot give both keys; give each a file or a pipe of its own")
     for path in key_files:
         refuse_key_as_input(path, source)

@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from ... import Error
@@ -124,8 +123,7 @@ def _on_cluster(
 ) -> Drafts:
     from distributed import Client, KilledWorker, as_completed
 
-    key_file, hmac_key_file = (path and path.absolute() for path in (plan.key_file, plan.hmac_key_file))
-    plan, salt, tags = replace(plan, key_file=key_file, hmac_key_file=hmac_key_file), os.urandom(32), set()
+    plan, salt, tags = plan.absolute(), os.urandom(32), set()
     with _no_logging(), Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
         if not client.nthreads():
             warn(f"waiting for a worker to join {address}")

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
 
 from ... import digest_rows
-from ..._files.key_files import read_key_file
 from ..._tables.arrow_types import TEXT_TYPES, is_binary, value_type
 from ..._tables.column_names import lookalikes, no_such_column
 from ..._tables.table_metadata import bounding_boxes, index_copies
+from ..keys import Keyring
 
 Action = Literal["hash", "hmac", "encrypt", "decrypt"]
 _SOUND_HMAC_KEY = 16
@@ -63,6 +63,7 @@ class TablePlan:
     binary: bool
     device: str | None
     allow_changes: bool
+    keyring: Keyring = field(default_factory=Keyring)
 
     def __post_init__(self) -> None:
         if self._uses("encrypt", "decrypt") and not self.key_file:
@@ -80,7 +81,12 @@ class TablePlan:
 
     @property
     def key_files(self) -> list[Path]:
-        return [path for path in (self.key_file, self.hmac_key_file) if path]
+        return [path for path in (self.key_file, self.hmac_key_file, *map(Path, self.keyring.files)) if path]
+
+    def absolute(self) -> TablePlan:
+        """The same for a process in any other folder."""
+        key_file, hmac_key_file = (path and path.absolute() for path in (self.key_file, self.hmac_key_file))
+        return replace(self, key_file=key_file, hmac_key_file=hmac_key_file, keyring=self.keyring.absolute())
 
     @property
     def protects(self) -> bool:
@@ -88,7 +94,8 @@ class TablePlan:
 
     def read_keys(self) -> TableKeys:
         """The keys, tried on no rows so that a wrong size, algorithm or device fails even for an empty table."""
-        keys = TableKeys(*(read_key_file(path) if path else b"" for path in (self.key_file, self.hmac_key_file)))
+        keyring = replace(self.keyring)  # What it reads stays out of the plan.
+        keys = TableKeys(*(keyring.key(path) if path else b"" for path in (self.key_file, self.hmac_key_file)))
         # HMAC fills a short key with zeros, so trailing zeros do not make it another key.
         if keys.cipher and keys.hmac and keys.cipher.rstrip(b"\0") == keys.hmac.rstrip(b"\0"):
             raise ValueError("--key-file and --hmac-key-file hold the same key, but a key must serve one purpose")
