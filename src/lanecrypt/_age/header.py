@@ -15,6 +15,8 @@ MOST_BYTES, MOST_STANZAS = 2 << 20, 1024
 """So many post-quantum recipients take 1.6 MB."""
 
 _VERSION = INTRO + b"v1"
+FRAME_SIZE = len(_VERSION + b"\n--- \n") + 43
+"""Of all that is not a stanza."""
 _COLUMNS = 64
 _ARGUMENT = re.compile(rb"[!-~]+")
 

@@ -154,6 +154,12 @@ def check_writers(keys: Sequence[AgeKey]) -> Sequence[Recipient] | Passphrase:
     return public_keys
 
 
+def wrapped_size(keys: Sequence[Recipient] | Passphrase) -> int:
+    if isinstance(keys, Passphrase):
+        return Scrypt.stanza_size + len(str(keys._work_factor))
+    return len(keys) * keys[0]._half.stanza_size
+
+
 def wrap(keys: Sequence[Recipient] | Passphrase, file_key: bytes) -> list[Stanza]:
     if isinstance(keys, Passphrase):
         return [Scrypt.fresh(keys._work_factor).wrap(keys._bytes(), file_key)]

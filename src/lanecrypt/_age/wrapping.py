@@ -48,7 +48,7 @@ def _shared_secret(private: Any, point: bytes) -> bytes | None:
 class X25519:
     """A key pair, or with no `private` half, a public key."""
 
-    kind, public_size = b"X25519", _POINT_SIZE
+    kind, public_size, stanza_size = b"X25519", _POINT_SIZE, 98
     prefix, secret_prefix = "age", "age-secret-key-"
     _INFO = b"age-encryption.org/v1/X25519"
 
@@ -77,7 +77,7 @@ class X25519:
 class Hybrid:
     """The same for ML-KEM-768 and X25519 together, through HPKE. Each key and share has its X25519 part last."""
 
-    kind, public_size = b"mlkem768x25519", 1184 + _POINT_SIZE
+    kind, public_size, stanza_size = b"mlkem768x25519", 1184 + _POINT_SIZE, 1557
     prefix, secret_prefix = "age1pq", "age-secret-key-pq-"
     _INFO, _SHARE_SIZE = b"age-encryption.org/mlkem768x25519", 1088 + _POINT_SIZE
 
@@ -116,7 +116,8 @@ class Hybrid:
 class Scrypt:
     """It takes 2^work_factor KiB of memory."""
 
-    kind = b"scrypt"
+    kind, stanza_size = b"scrypt", 78
+    """The size leaves out the digits of the work factor."""
 
     def __init__(self, salt: bytes, work_factor: int) -> None:
         self.salt, self.work_factor = salt, work_factor

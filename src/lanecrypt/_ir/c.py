@@ -88,9 +88,10 @@ class _Printer:
         self.lines.append(f"const u32 one = {dialect.one};")
         self.names: dict[int, list[str]] = {}
         # NVIDIA's logic unit also adds, while its multiplier idles. Where rotations and logic keep the first
-        # busy, a primitive's additions go to the second as a * 1 + b. MD5 has too many additions to gain.
-        ops = Counter(node.op for node in walk(program.body) if node.bits == 32)
-        self.add_by_multiplying = self.ptx and ops[Op.SUM] <= 2 * ops[Op.ROTL]
+        # busy, a primitive's additions go to the second as a * 1 + b. MD5 has too many additions to gain, and
+        # beside real products the compiler shares them out better.
+        ops = Counter(node.op for node in walk(program.body) if node.bits == 32 or node.op is Op.WIDENING_PRODUCT)
+        self.add_by_multiplying = self.ptx and ops[Op.SUM] <= 2 * ops[Op.ROTL] and not ops[Op.WIDENING_PRODUCT]
 
     def declare(self, node: Node) -> None:
         n, kind = node.number, f"{self.dialect.spaces.get(node.op)}u8 *"

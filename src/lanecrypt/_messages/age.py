@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 
 from .._age import header as headers
 from .._age.armor import Peek
 from .._age.header import INTRO, MOST_BYTES, Header, hkdf
-from .._age.keys import AgeKey, Passphrase, Recipient, unwrap, wrap
+from .._age.keys import AgeKey, Passphrase, Recipient, unwrap, wrap, wrapped_size
 from .._age.wrapping import FILE_KEY_SIZE
 from .._algorithms.chacha.aead import CHACHA20_POLY1305
 from .._errors import NEEDS_KEY, NEEDS_OPENSSL, AuthenticationError
@@ -32,8 +33,9 @@ class Age(Format):
         self._writers, self._readers = writers, readers
 
     def begin(self) -> Payload:
-        file_key = os.urandom(FILE_KEY_SIZE)
-        return self._payload(self._header(file_key, os.urandom(SALT_SIZE)), file_key)
+        file_key, salt = os.urandom(FILE_KEY_SIZE), os.urandom(SALT_SIZE)
+        framing = _framing(headers.FRAME_SIZE + wrapped_size(self._writers) + SALT_SIZE)
+        return self._payload(partial(self._header, file_key, salt), framing, file_key, salt)
 
     def header_of(self, start: bytes, peek: Peek) -> bytes:
         if not start.startswith(INTRO):
@@ -48,15 +50,15 @@ class Age(Format):
         return start[: end.end()]
 
     def framing_after(self, header: bytes) -> Framing:
-        return Framing(len(header), CHUNK_SIZE, tag_size=16, flags_last=True, most_chunks=2**48)
+        return _framing(len(header))
 
     def open(self, header: bytes) -> Payload:
-        return self._payload(header, self._file_key(header))
+        return self._payload(header, _framing(len(header)), self._file_key(header), header[-SALT_SIZE:])
 
     def passed_to(self, other: Age, header: bytes) -> tuple[Payload, bytes]:
         """The opened message, and a header that gives the same chunks to the other's recipients."""
-        file_key = self._file_key(header)
-        return self._payload(header, file_key), other._header(file_key, header[-SALT_SIZE:])
+        file_key, salt = self._file_key(header), header[-SALT_SIZE:]
+        return self._payload(header, _framing(len(header)), file_key, salt), other._header(file_key, salt)
 
     def _header(self, file_key: bytes, salt: bytes) -> bytes:
         return headers.write(wrap(self._writers, file_key), file_key) + salt
@@ -64,6 +66,10 @@ class Age(Format):
     def _file_key(self, header: bytes) -> bytes:
         return unwrap(self._readers, Header(header[:-SALT_SIZE]))
 
-    def _payload(self, header: bytes, file_key: bytes) -> Payload:
-        key = hkdf(file_key, header[-SALT_SIZE:], b"payload")
-        return Payload(header, self.framing_after(header), self.aead, key, bytes(12))
+    def _payload(self, header: bytes | Callable[[], bytes], framing: Framing, file_key: bytes, salt: bytes) -> Payload:
+        return Payload(header, framing, self.aead, hkdf(file_key, salt, b"payload"), bytes(12))
+
+
+@lru_cache(16)
+def _framing(header_size: int) -> Framing:
+    return Framing(header_size, CHUNK_SIZE, tag_size=16, flags_last=True, most_chunks=2**48)

@@ -86,11 +86,19 @@ class Payload:
     A sealer or an opener is for those from chunk `first` on. Unless it `closes` the message, it takes whole ones.
     """
 
-    header: bytes
+    _header: bytes | Callable[[], bytes]
     framing: Framing
     aead: Aead
     key: bytes
     base_nonce: bytes
+
+    @property
+    def header(self) -> bytes:
+        """A new one may be made only now, so that a GPU can be at work on the chunks meanwhile."""
+        if not isinstance(self._header, bytes):
+            self._header = self._header()
+        assert len(self._header) == self.framing.header_size
+        return self._header
 
     def _keyed(self, queue: Queue, decrypt: bool, short: bool = False) -> KeyedCipher:
         return implementation(self.aead, queue.device, decrypt, short=short).keyed(queue, of_bytes(self.key), decrypt)

@@ -57,15 +57,15 @@ def encrypt(
         return payload.header + payload.at_once(openssl, data, False)
     tensor = describe(data)
     source, output, payload = tensor.memory, Output(out, tensor.library), format_.begin()
-    header, size = payload.header, payload.framing.sealed_size(source.size)
+    header_size, size = payload.framing.header_size, payload.framing.sealed_size(source.size)
     with _queue(device, source, output.memory) as queue:
         sink, sealer = output.reserve((armored_size(size) if armor else size,), source), payload.sealer(queue)
         if armor:
-            with outlet(_Filling(queue, sink).take, header, True) as take:
+            with outlet(_Filling(queue, sink).take, payload.header, True) as take:
                 pipe(queue, source, sealer, Consumer(take, on_host=True))
         else:
-            pipe(queue, source, sealer, sink[len(header) :])
-            queue.write(sink[: len(header)], header)
+            pipe(queue, source, sealer, sink[header_size:])
+            queue.write(sink[:header_size], payload.header)
     return output.result()
 
 

@@ -6,7 +6,8 @@ may run a bit over its width. Outside the field, a number is a list of 32-bit di
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
 from .._ir.words import Value, widening_product
 
@@ -73,15 +74,18 @@ class Field:
         """An element made ready to multiply by: its limbs, after those that are used where a product wraps."""
         return [*map(self.wrapped, element[1:]), *element]
 
-    def pairs(self, column: int, elements: Sequence[Number], factors: Sequence[Number]) -> list[tuple[Value, Value]]:
-        """The limbs whose products fall in a column."""
-        both = zip(elements, factors, strict=True)
-        return [(a[j], b[self.count - 1 + column - j]) for a, b in both for j in range(self.count)]
+    def terms(self, elements: Iterable[Number], factors: Sequence[Number]) -> Iterator[tuple[int, Value, Value]]:
+        """Each pair of limbs to multiply, after the column that their product falls in. The columns take turns."""
+        for a, b in zip(elements, factors, strict=True):
+            for j, column in product(range(self.count), repeat=2):
+                yield column, a[j], b[self.count - 1 + column - j]
 
-    def sum_of_products(self, elements: Sequence[Number], factors: Sequence[Number], plus: Number) -> list[Value]:
-        """It is reduced once. Each product adds under 2^58 to a column, so there is room for eight."""
-        products = ([widening_product(*pair) for pair in self.pairs(i, elements, factors)] for i in range(self.count))
-        return self.reduce([sum(terms, limb) for terms, limb in zip(products, plus, strict=True)])
+    def sum_of_products(self, elements: Iterable[Number], factors: Sequence[Number], plus: Number) -> list[Value]:
+        """It is reduced once. Each product adds under 2^57 to a column, so there is room for many."""
+        columns = [*plus]
+        for i, x, y in self.terms(elements, factors):
+            columns[i] = columns[i] + widening_product(x, y)
+        return self.reduce(columns)
 
     def multiply(self, a: Number, b: Number) -> list[Value]:
         return self.sum_of_products([a], [self.factor(b)], [0] * self.count)

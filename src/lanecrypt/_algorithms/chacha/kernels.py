@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from functools import reduce
 
-from ..._ir.control import Variable, Variables, barrier, group_of, interleaved, items, loop, thread, when
+from ..._ir.control import Variables, barrier, group_of, items, loop, thread, when
 from ..._ir.memory import Keys, Pointer, Public
 from ..._ir.program import Target
-from ..._ir.words import Value, Word, join, maximum, minimum, select, word
+from ..._ir.words import Value, Word, alike, join, maximum, minimum, select, word
 from ..._kernels.access import LaneReader, available, either, read, write, zero_past, zeros
 from ..._kernels.lanes import Lanes
 from ..._kernels.rows import Order, Rows, segments
@@ -17,14 +16,13 @@ from ..._primitives import chacha20
 from ..._primitives.chacha20 import BLOCK_SIZE
 from ..._primitives.poly1305 import Field, Number
 from ..aead.kernels import NONCE_SIZE, Chunks, SealedLanes
-from .mac import SUM_SIZE, Mac, add_into, field_for, halves, small_block, spread
+from .horner import horner_for
+from .mac import SUM_SIZE, Mac, add_into, field_for, halves, looped_rounds, small_block, spread, times_power
 from .tiles import tiling_for
 
 KEY_SIZE = 32
-_AT_ONCE = 4
-"""So many runs of blocks are multiplied, each by its own power of r, before their sum is reduced."""
 
-State = Callable[[Value], list[Value]]
+State = Callable[[Value], chacha20.State]
 """ChaCha20's input for a block's number. Block 0 makes Poly1305's key, and the text starts at 1."""
 
 
@@ -41,48 +39,31 @@ class _Pass:
 
     def __init__(self, target: Target, decrypt: Word) -> None:
         self.field, self.tiling = field_for(target), tiling_for(target, decrypt)
+        self.horner = horner_for(target, self.field, self.tiling)
+        self.rounds = chacha20.double_rounds if "ptx" in target.features else looped_rounds
 
-    def run(
-        self, given: Pointer, made: Pointer, state: State, one_time_key: Sequence[Word], before: Value, after: Value
-    ) -> Number:
-        """The digits of what it adds to the sum of a message that has so many bytes before and after it.
+    def run(self, given: Pointer, made: Pointer, state: State, one_time_key: Sequence[Word], before: Value) -> Number:
+        """The digits of the polynomial of a text that starts so many bytes into its message.
 
-        A lane takes every `width`-th block, by Horner's rule in r^width. Each tile is hashed while the keystream of
-        the next is made, which leaves the last, the only one that may be cut short, for afterwards.
+        A lane takes every `width`-th block, by Horner's rule in r^width, and then owes a power of r for the blocks
+        that follow its last.
         """
-        tiling, size = self.tiling, word(given.size)
-        mac, run_size = Mac(self.field, one_time_key, tiling.lanes), 16 * tiling.width
-        factors, begun = self._factors(mac), Variable(word(0, 64))  # A mask: at first there is no tile to hash.
-        for at in tiling.tiles(given, made):
+        field, tiling, size = self.field, self.tiling, word(given.size)
+        mac, following = Mac(field, one_time_key, tiling.lanes), (_blocks(size) - 1 - tiling.places) % tiling.width
+        bits = word(tiling.width.bit_length() - 1, 64)
+        owed, stride = times_power(field, field.element(1, 0, 0), mac.r, word(following), bits)
+        self.horner.prepare(stride)
+        start, started = (spread(each, tiling.counts.lanes, 32) for each in (state(0), chacha20.head_start(state(0))))
+        for at in loop(0, size, tiling.size):
             counter = ((before + at) // BLOCK_SIZE + 1).to(32) + tiling.counts
-            stream, total = (interleaved if len(os.environ.get("IL", "1")) else lambda a, b: [b(), a()][::-1])(
-                lambda: chacha20.block(state(counter)), lambda: self._hash(mac.total, factors)
-            )
-            mac.total, begun.value = [limb & begun.value for limb in total], -1
-            tiling.xor(given, made, at, spread(stream, tiling.counts.lanes))
-        rest = minimum(size, (size - 1) % tiling.size + 1).to(32)
-        for start in loop(0, rest, run_size):
-            count = minimum(rest - start, run_size)
-            mac.absorb(tiling.kept(start // run_size, count), 16 * tiling.places < count.to(64), factors[-1])
-        following = (_blocks(size) - 1 - tiling.places) % tiling.width
-        mac.advance(following + _blocks(after), word(tiling.width - 1 + _blocks(after), 64))
-        return self.field.digits(tiling.total(spread(mac.total, tiling.lanes)))
-
-    def _factors(self, mac: Mac) -> list[Number]:
-        """Falling powers of r^width."""
-        square = Variables(mac.r)
-        for _ in loop(1, self.tiling.width.bit_length()):
-            square.values = spread(self.field.multiply(square.values, square.values), mac.lanes)
-        powers: list[Number] = [square.values]
-        while len(powers) < _AT_ONCE:
-            powers.insert(0, self.field.multiply(powers[0], powers[-1]))
-        return [*map(self.field.factor, powers)]
-
-    def _hash(self, total: Number, factors: Sequence[Number]) -> list[Value]:
-        for first in range(0, self.tiling.runs, _AT_ONCE):
-            *blocks, last = (self.field.element(*self.tiling.kept(first + i), 1) for i in range(_AT_ONCE))
-            total = self.field.sum_of_products([total, *blocks], factors, last)
-        return [*total]
+            tiling.xor(given, made, at, alike(*chacha20.block(start, started, counter, self.rounds)))
+            with when(at + tiling.size <= size):
+                mac.total = self.horner.step(mac.total)
+        rest, run_size = (size % tiling.size).to(32), 16 * tiling.width
+        for at in loop(0, rest, run_size):
+            count = minimum(rest - at, run_size)
+            mac.absorb(tiling.kept(at // run_size, count), 16 * tiling.places < count.to(64), field.factor(stride))
+        return field.digits(tiling.total(spread(field.multiply(mac.total, owed), tiling.lanes)))
 
 
 def chacha_chunks(
@@ -94,7 +75,7 @@ def chacha_chunks(
     for chunk in items():
         state = _state(key.load(0, 32, 8).split(), chunks.nonce(chunk, nonce).split())
         given, made = chunks.place(source, chunk, decrypt != 0), chunks.place(sink, chunk, decrypt == 0)
-        digits = pass_.run(given, made, state, one_time_key := small_block(state(0)), 0, 0)
+        digits = pass_.run(given, made, state, one_time_key := small_block(state(0)), 0)
         with when(thread() == 0):
             mac = Mac(Field(), one_time_key)
             mac.add(digits)
@@ -124,9 +105,12 @@ def chacha_segments(
             nonce = own_or_common(ivs.count != 0, ivs, counter, NONCE_SIZE)
             state = _state(own_or_common(own_keys != 0, key_rows, key, KEY_SIZE), nonce)
             ends = given.slice(skip + start, end - start), made.slice(header - skip + start, end - start)
-            digits = pass_.run(*ends, state, small_block(state(0)), before + start, size - end + after)
+            digits = pass_.run(*ends, state, one_time_key := small_block(state(0)), before + start)
             with when(thread() == 0):
-                add_into(sums.slice(SUM_SIZE * index, SUM_SIZE), digits)
+                mac, following = Mac(Field(), one_time_key), word(_blocks(size - end + after))
+                mac.add(digits)
+                mac.advance(following, following)
+                add_into(sums.slice(SUM_SIZE * index, SUM_SIZE), mac.digits())
             barrier()  # Without one, PoCL takes the first thread's branch for all.
 
 
@@ -160,7 +144,7 @@ def chacha_rows(
         common = lanes.broadcast(key.load(0, 32, 8))
         own = lambda: lanes.gather(LaneReader(key_rows.locate(indices)).read(0, KEY_SIZE))  # noqa: E731
         state = _state(either(own_keys != 0, own, lambda: common, common), lanes.gather(sealed.nonces))
-        stream = Variables(small_block(state(0), width))
+        stream = Variables(small_block(state(0)))
         mac, aad_sizes = Mac(field_for(target), stream.values, width), join([each.size for each in associated])
 
         reader = LaneReader(associated)
@@ -177,7 +161,7 @@ def chacha_rows(
         reader = LaneReader(sealed.sources)
         for at in loop(0, reduce(maximum, left.split()), 16):
             with when(at % BLOCK_SIZE == 0):
-                stream.values = small_block(state((at // BLOCK_SIZE + 1).to(32)), width)
+                stream.values = small_block(state((at // BLOCK_SIZE + 1).to(32)))
             words, source = stream.values, lanes.gather(reader.read(at, 16))
             result, stream.values = [x ^ y for x, y in zip(source, words, strict=False)], words[4:] + words[:4]
             for sink, block in zip(sealed.sinks, lanes.scatter(result), strict=True):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..._ir.control import Variables, loop
 from ..._ir.memory import Pointer
 from ..._ir.program import Target
-from ..._ir.words import W32, Value, Word, constant, intrinsic, select, wide, word
+from ..._ir.words import W32, Value, Word, alike, constant, intrinsic, select, wide, word
 from ..._primitives import chacha20, poly1305
 from ..._primitives.poly1305 import Field, Number
 
@@ -24,16 +24,13 @@ class _WideField(Field):
 
     bits, count = 44, 3
 
-    def sum_of_products(self, elements: Sequence[Number], factors: Sequence[Number], plus: Number) -> list[Value]:
-        lows, highs = [], []
-        for i in range(self.count):
-            low, high = spread([plus[i], 0], 8)
-            for pair in self.pairs(i, elements, factors)[::-1]:  # The first waits for the sum so far, so it goes last.
-                low = intrinsic("x86.avx512.vpmadd52l.uq.512", low, *spread(pair, 8))
-                high = intrinsic("x86.avx512.vpmadd52h.uq.512", high, *spread(pair, 8))
-            lows.append(low)
-            highs.append(high << 52 - self.bits)
-        return self.reduce(poly1305.add(lows, [self.wrapped(highs[-1]), *highs[:-1]]))
+    def sum_of_products(self, elements: Iterable[Number], factors: Sequence[Number], plus: Number) -> list[Value]:
+        lows, highs = spread(plus, 8), spread([0] * self.count, 8)
+        for i, *pair in self.terms(elements, factors):
+            lows[i] = intrinsic("x86.avx512.vpmadd52l.uq.512", lows[i], *spread(pair, 8))
+            highs[i] = intrinsic("x86.avx512.vpmadd52h.uq.512", highs[i], *spread(pair, 8))
+        *carries, over = (high << 52 - self.bits for high in highs)
+        return self.reduce(poly1305.add(lows, [self.wrapped(over), *carries]))
 
 
 def spread(values: Sequence[Value], lanes: int, bits: int = 64) -> list[Word]:
@@ -47,12 +44,28 @@ def halves(words: Sequence[Value]) -> list[Value]:
     return [wide(low) | wide(high) << 32 for low, high in zip(words[::2], words[1::2], strict=True)]
 
 
-def small_block(state: Sequence[Value], lanes: int = 1) -> list[Word]:
-    """`chacha20.block` as a loop, for where it runs too seldom to be worth a thousand instructions."""
-    x = Variables(start := spread(state, lanes, 32))
-    for _ in loop(0, chacha20.DOUBLE_ROUNDS):
-        x.values = spread(chacha20.double_round(x.values), lanes)
-    return spread([*map(W32.add, x.values, start)], lanes)
+def looped_rounds(state: Sequence[Value], count: int) -> list[Word]:
+    """`chacha20.double_rounds` as a loop. Only NVIDIA's GPUs gain from a thousand instructions in a row."""
+    x = Variables([*alike(*state)])
+    for _ in loop(0, count):
+        x.values = [*alike(*chacha20.double_rounds(x.values, 1))]
+    return x.values
+
+
+def small_block(state: Sequence[Value]) -> list[Word]:
+    """One block of keystream, in the least code."""
+    return [*alike(*map(W32.add, looped_rounds(state, chacha20.DOUBLE_ROUNDS), state))]
+
+
+def times_power(field: Field, x: Number, base: Number, exponent: Word, bits: Word) -> tuple[Number, Number]:
+    """x base^exponent, for public exponents of so many bits, and base^(2^bits)."""
+    result, square = (Variables(spread(each, exponent.lanes)) for each in (x, base))
+    for bit in loop(0, bits):
+        old, wanted = result.values, exponent >> bit & 1 != 0
+        product = field.multiply(old, square.values)
+        result.values = [select(wanted, a, b) for a, b in zip(product, old, strict=True)]
+        square.values = spread(field.multiply(square.values, square.values), exponent.lanes)
+    return result.values, square.values
 
 
 def _bit_length(x: Word) -> Word:
@@ -86,16 +99,14 @@ class Mac:
 
     def advance(self, blocks: Word, most: Word) -> None:
         """Multiply each lane by r to the power of its public count, which is at most `most`."""
-        square = Variables(self.r)
-        for bit in loop(0, _bit_length(most)):
-            total, wanted = self.total, blocks >> bit & 1 != 0
-            product = self.field.multiply(total, square.values)
-            self.total = [select(wanted, new, old) for new, old in zip(product, total, strict=True)]
-            square.values = spread(self.field.multiply(square.values, square.values), self.lanes)
+        self.total, _ = times_power(self.field, self.total, self.r, blocks, _bit_length(most))
 
     def add(self, digits: Sequence[Value]) -> None:
         """Add the polynomial of a text, after advancing past its blocks."""
         self.total = self.field.reduce(poly1305.add(self.total, self.field.element(*halves([*digits, 0]))))
+
+    def digits(self) -> Number:
+        return self.field.digits(self.total)
 
     def tag(self, associated: Value, text: Value) -> list[Word]:
         """The four words that close a message of these sizes."""

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
 
 from ..._ir.control import barrier, group_of, loop, otherwise, thread, when
-from ..._ir.memory import Pointer, memory_at, private, shared
+from ..._ir.memory import Pointer, private, shared
 from ..._ir.program import Target
-from ..._ir.words import Value, Word, constant, join, minimum, select, weave, word
+from ..._ir.words import Value, Word, constant, join, minimum, select, weave
 from ..._kernels.access import PREFETCH_DISTANCE, either, funnel, read, write, zero_past, zeros
 from ..._kernels.lanes import in_order
 from ..._primitives.chacha20 import BLOCK_SIZE
@@ -34,10 +34,6 @@ class Tiling(ABC):
     @property
     def runs(self) -> int:
         return self.size // (16 * self.width)
-
-    def tiles(self, given: Pointer, made: Pointer) -> Iterator[Word]:
-        """A loop over the offsets of a text's tiles."""
-        return loop(0, word(given.size), self.size)
 
     @abstractmethod
     def xor(self, given: Pointer, made: Pointer, at: Word, stream: Sequence[Word]) -> None:
@@ -68,28 +64,27 @@ class _InVectors(Tiling):
         self.size, self.width, self.lanes = 16 * register, register // 8, register // 8
         self.counts = constant(range(register // 4))
         self.places = constant([lane // 2 + lane % 2 * self.lanes // 2 for lane in range(self.lanes)], 64)
-        self.both, self.tail = private(2 * self.size), private(self.size)
+        self.both = private(2 * self.size)
         self.sealed = self.both.slice(select(decrypt != 0, 0, self.size), self.size)
 
-    def tiles(self, given: Pointer, made: Pointer) -> Iterator[Word]:
-        """A tile that is cut short is copied aside. With a branch in the loop, LLVM would undo the interleaving."""
-        whole = word(given.size) & -self.size
-        for at in loop(whole, given.size, 16):
-            self.tail.store(at - whole, read(given, at, 16))
-        yield from super().tiles(given, made)
-        for at in loop(whole, given.size, 16):
-            write(made, at, self.tail.load(at - whole, 32, 4))
-
     def xor(self, given: Pointer, made: Pointer, at: Word, stream: Sequence[Word]) -> None:
-        whole = at + self.size <= given.size
-        source, sink = (memory_at(select(whole, end.address(at), self.tail.address()), 0) for end in (given, made))
-        for i, vector in enumerate(in_order(stream)):
-            if (start := i * vector.size) % 64 == 0:
-                source.prefetch(start + PREFETCH_DISTANCE)
-                sink.prefetch(start + PREFETCH_DISTANCE)
-            self.both.store(start, text := source.load(start, 32, vector.lanes))
-            self.both.store(self.size + start, result := text ^ vector)
-            sink.store(start, result)
+        vectors = {i * vector.size: vector for i, vector in enumerate(in_order(stream))}
+        with when(at + self.size <= given.size):
+            source, sink = given.slice(at, 0), made.slice(at, 0)
+            for start, vector in vectors.items():
+                for end in (source, sink) if start % 64 == 0 else ():
+                    end.prefetch(start + PREFETCH_DISTANCE)
+                sink.store(start, self._keep(start, source.load(start, 32, vector.lanes), vector))
+        with otherwise():
+            for start, vector in vectors.items():
+                self.both.store(self.size + start, vector)
+            for i in loop(0, given.size - at, 16):
+                write(made, at + i, self._keep(i, read(given, at + i, 16), self.both.load(self.size + i, 32, 4)))
+
+    def _keep(self, at: Value, text: Word, stream: Word) -> Word:
+        self.both.store(at, text)
+        self.both.store(self.size + at, result := text ^ stream)
+        return result
 
     def kept(self, run: Value, count: Word | None = None) -> list[Word]:
         blocks = self.sealed.load(16 * self.width * run, 32, 4 * self.width)
@@ -128,7 +123,10 @@ class _OnWarp(Tiling):
             self.stream.slice(self.own, 16).store(i * _PLANE, quarter)
         barrier()
         self.result.store(0, self.result.load(self.size, 32, 4))
-        inner, at = (at != 0) & (at + self.size < given.size), at + self.own.to(64)
+        # A tile at either end goes by blocks, unless it is whole and the sink has no ragged edge.
+        skew, stop = made.address().to(32) & 15, at + self.size
+        inner = ((at != 0) & (stop < given.size)) | ((skew == 0) & (stop <= given.size))
+        at += self.own.to(64)
         with when(inner):
             for run, block in enumerate(self._whole_blocks(given.slice(at, 0), given.address().to(32))):
                 self._keep(run, block)
@@ -137,7 +135,6 @@ class _OnWarp(Tiling):
                 self._keep(turn, read(given, at + (_RUN * turn).to(64), 16))
         barrier()
         with when(inner):
-            skew = made.address().to(32) & 15
             lagging = self.both.slice(self.own + (self.size + _RUN) - skew, 0)
             for run, block in enumerate(self._whole_blocks(lagging, -skew)):
                 made.slice(at - skew.to(64), 0).store(_RUN * run, block)
@@ -160,7 +157,8 @@ class _OnWarp(Tiling):
         def by_words() -> list[Word]:
             skip = address & 3
             aligned = data.slice(-skip.to(64), 0)
-            words = [[aligned.load(at + i) for i in range(0, 20, 4)] for at in starts]
+            fifth = aligned.slice(skip + 15 & -4, 0)  # If it would hold no byte of the block, it is the fourth again.
+            words = [[*(aligned.load(at + i) for i in range(0, 16, 4)), fifth.load(at)] for at in starts]
             return [join([funnel(low, high, skip) for low, high in pairwise(each)]) for each in words]
 
         return either(
