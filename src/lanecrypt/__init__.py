@@ -1,22 +1,13 @@
 """Hash and encrypt bulk data where it already is: GPU tensors, columns and files."""
 
-from . import age, hazmat
+from typing import TYPE_CHECKING
+
 from ._errors import AuthenticationError, DeviceError, Error
-from ._interop.arrays.libraries import DeviceArray
-from ._interop.columns.ragged import Ragged
-from ._keys import Key, generate_key
-from ._messages.hashing import Hasher, digest, hasher
-from ._messages.opened import open as open  # Not in __all__, where it would hide the built-in from `import *`.
-from ._messages.rekey import rekey
-from ._messages.sealing import decrypt, decrypt_stream, encrypt, encrypt_stream
-from ._models.fingerprints import Fingerprint, fingerprint
-from ._models.tensor_files import load_metadata, load_tensors, save_tensors
-from ._rows.ciphers import decrypt_rows, encrypt_rows
-from ._rows.digests import digest_rows
-from ._runtime import DeviceInfo, devices
+from ._first_use import library as _library
 
 __version__ = "0.1.0"
 
+# `open` is left out, since `import *` would put it in the built-in's place.
 __all__ = [
     "AuthenticationError",
     "DeviceArray",
@@ -46,3 +37,46 @@ __all__ = [
     "rekey",
     "save_tensors",
 ]
+
+_NAMES = {
+    "_interop.arrays.libraries": "DeviceArray",
+    "_interop.columns.ragged": "Ragged",
+    "_keys": "Key generate_key",
+    "_messages.hashing": "Hasher digest hasher",
+    "_messages.opened": "open",
+    "_messages.rekey": "rekey",
+    "_messages.sealing": "decrypt decrypt_stream encrypt encrypt_stream",
+    "_models.fingerprints": "Fingerprint fingerprint",
+    "_models.tensor_files": "load_metadata load_tensors save_tensors",
+    "_rows.ciphers": "decrypt_rows encrypt_rows",
+    "_rows.digests": "digest_rows",
+    "_runtime": "DeviceInfo devices",
+}
+"""Each is imported on first use, so that a command starts with only what it needs."""
+
+if TYPE_CHECKING:
+    from . import age, hazmat
+    from ._interop.arrays.libraries import DeviceArray
+    from ._interop.columns.ragged import Ragged
+    from ._keys import Key, generate_key
+    from ._messages.hashing import Hasher, digest, hasher
+    from ._messages.opened import open as open
+    from ._messages.rekey import rekey
+    from ._messages.sealing import decrypt, decrypt_stream, encrypt, encrypt_stream
+    from ._models.fingerprints import Fingerprint, fingerprint
+    from ._models.tensor_files import load_metadata, load_tensors, save_tensors
+    from ._rows.ciphers import decrypt_rows, encrypt_rows
+    from ._rows.digests import digest_rows
+    from ._runtime import DeviceInfo, devices
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("age", "hazmat", "typing"):
+            return _library(f"{__name__}.{name}")
+        for module, names in _NAMES.items():
+            if name in names.split():
+                return globals().setdefault(name, getattr(_library(f"{__name__}.{module}"), name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__, "open"})

@@ -1,6 +1,6 @@
 import sys
 
-from ._cli import main
+from ._cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run())

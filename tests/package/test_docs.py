@@ -17,7 +17,7 @@ import lanecrypt as lc
 from commands import LANECRYPT
 from lanecrypt._algorithms import CIPHERS, HASHES
 from lanecrypt._algorithms.merkle_damgard.engine import MerkleDamgard
-from lanecrypt._cli import app
+from lanecrypt._cli import app_for
 from manual import DOCS, ROOT, blocks, prose, read
 
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -108,7 +108,7 @@ def commands(group, prefix=""):
         yield from commands(command, f"{name} ") if hasattr(command, "commands") else [(prefix + name, command)]
 
 
-COMMANDS = dict(commands(typer.main.get_command(app)))
+COMMANDS = dict(commands(typer.main.get_command(app_for())))
 
 
 @pytest.mark.parametrize("name", COMMANDS)

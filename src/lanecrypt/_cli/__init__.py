@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,22 +13,16 @@ from typing import Annotated
 import typer
 
 from .. import Error, __version__
-from .bench import bench
-from .ciphers import decrypt, encrypt, raw
+from .._first_use import library
 from .common import warn, warn_of
-from .fingerprint import fingerprint
-from .keygen import keygen
-from .machine import devices, selftest
-from .rekey import rekey
 from .standard_streams import standard_streams
-from .sums import OrderedOptions, sum_files
-from .tables.command import table
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-app.command("sum", cls=OrderedOptions)(sum_files)
-for command in keygen, encrypt, decrypt, rekey, table, fingerprint, bench, devices, selftest:
-    app.command()(command)
-app.add_typer(raw, name="raw")
+_COMMANDS = {
+    "sum": "sums", "keygen": "keygen", "encrypt": "ciphers", "decrypt": "ciphers", "rekey": "rekey",
+    "table": "tables.command", "fingerprint": "fingerprint", "bench": "bench", "devices": "machine",
+    "selftest": "machine", "raw": "ciphers",
+}  # fmt: skip
+"""The module of each. Loading them all would take longer than encrypting a gigabyte."""
 
 _EXPECTED = Error, ValueError, TypeError, OSError, ImportError, MemoryError
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
@@ -39,13 +35,37 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
     """Hash and encrypt files, tables and tensors on a CPU or a GPU."""
+
+
+def app_for(command: str = "") -> typer.Typer:
+    """With that command alone, or if there is none of that name, with them all."""
+    settings = {"help_option_names": ["-h", "--help"]}
+    app = typer.Typer(callback=_options, add_completion=False, rich_markup_mode=None, context_settings=settings)
+    for name in [command] if command in _COMMANDS else _COMMANDS:
+        module = library(f"{__name__}.{_COMMANDS[name]}")
+        if name == "raw":
+            app.add_typer(module.raw, name=name)
+        elif name == "sum":
+            app.command(name, cls=module.OrderedOptions)(module.sum_files)
+        else:
+            app.command()(getattr(module, name))
+    return app
+
+
+def run() -> int:
+    """`main`, as a process of its own. NumPy's idle threads and the collector would take a fifth of a short run."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -77,7 +97,7 @@ def _reported(arguments: list[str]) -> int:
 
 
 def _run(arguments: list[str]) -> int:
-    group, status = typer.main.get_command(app), 0
+    group, status = typer.main.get_command(app_for(*arguments[:1])), 0
     try:
         with group.make_context("lanecrypt", arguments or ["--help"]) as context:
             group.invoke(context)
