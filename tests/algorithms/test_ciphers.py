@@ -1,11 +1,16 @@
 """`hazmat.encrypt` and `hazmat.decrypt`."""
 
+from itertools import product
+
+import numpy as np
 import pytest
 
 import lanecrypt as lc
 import references
 from lanecrypt import hazmat
-from paths import CIPHERS, GCM, PADDED, UNAUTHENTICATED, aes, des, on_back_ends, on_paths
+from lanecrypt._algorithms.chacha.aead import CHACHA20_POLY1305
+from lanecrypt._runtime import find, of_bytes
+from paths import AEADS, CHACHA, CIPHERS, GCM, PADDED, UNAUTHENTICATED, aes, des, on_back_ends, on_paths
 from samples import arguments, array_of, block_size, flipped, noise, padding_for, unit
 
 CANARY = b"\xee" * 64
@@ -46,7 +51,7 @@ def test_a_message_that_threads_and_groups_share(device, name):
         check(message, name, device, **options)
 
 
-@on_paths(aes("ecb", "ctr", "gcm"), paths=["cuda", "cuda-48k", "cuda-64k", "cuda-99k"])
+@on_paths([*aes("ecb", "ctr", "gcm"), CHACHA], paths=["cuda", "cuda-48k", "cuda-64k", "cuda-99k"])
 def test_a_message_in_which_each_gpu_thread_takes_many_blocks(device, name):
     check(noise(20_000_000 + 5 * unit(name)), name, device, **arguments(name))
 
@@ -109,15 +114,15 @@ def test_gcm_ivs_of_any_length(device, name):
         check(noise(17_000 + size), name, device, **arguments(name) | {"iv": noise(size)})
 
 
-@on_paths(GCM)
-def test_gcm_associated_data_of_any_length(device, name):
+@on_paths(AEADS)
+def test_associated_data_of_any_length(device, name):
     for aad in None, *map(noise, [0, 1, 15, 16, 17, 255, 256, 257, 70_001]):
         for message in b"", noise(100):
             check(message, name, device, **arguments(name) | {"aad": aad})
 
 
-@on_paths(GCM)
-def test_gcm_refuses_any_change_and_zeroes_out(device, name):
+@on_paths(AEADS)
+def test_an_aead_refuses_any_change_and_zeroes_out(device, name):
     message, options = noise(40_001), arguments(name)
     sealed = references.encrypt(message, name, **options)
     attempts = [(flipped(sealed, at, at % 8), options) for at in (0, 16383, 16384, 40_000, -16, -9, -8, -1)]
@@ -128,6 +133,34 @@ def test_gcm_refuses_any_change_and_zeroes_out(device, name):
         with pytest.raises(lc.AuthenticationError) as caught:
             hazmat.decrypt(given, name, out=out, device=device, **chosen)
         assert out == bytes(len(out)) and caught.value.index is None
+
+
+@on_paths([CHACHA])
+def test_poly1305_with_every_limb_as_large_as_it_can_be(device, name):
+    """The ciphertext is all ones, and then all zeros."""
+    options = arguments(name)
+    for size, byte in product((2048, 70_000), b"\xff\0"):
+        check(references.encrypt(bytes([byte]) * size, name, **options)[:-16], name, device, **options)
+
+
+@on_paths([CHACHA], paths=["opencl", "cuda"])
+def test_chacha20_poly1305_between_any_two_alignments(device, name):
+    message, options = noise(4 * 2048), arguments(name)
+    with find(device).queue() as queue:
+        keyed = CHACHA20_POLY1305.keyed(queue, of_bytes(options["key"]), False)
+        for size, shift in product((len(message), len(message) - 3), range(16)):
+            source, room = queue.scratch(size + 16)[7 * shift % 16 :][:size], queue.scratch(size + 48)
+            queue.write(source, message[:size]), queue.fill(room, 0xEE)
+            state = keyed.start(queue, options["iv"], of_bytes(options["aad"]), size)
+            state.update(queue, source, room[16 + shift :][:size])
+            expected = references.encrypt(message[:size], name, **options)
+            assert queue.read(room) == CANARY[: 16 + shift] + expected[:-16] + CANARY[: 32 - shift]
+            assert state.tag(queue) == expected[-16:]
+
+
+def test_a_message_over_the_limit_of_chacha20s_counter():
+    with pytest.raises(ValueError, match=r"at most 2\^38 - 64 bytes"):
+        hazmat.encrypt(np.broadcast_to(np.uint8(0), (2**38 - 63,)), CHACHA, **arguments(CHACHA))
 
 
 @pytest.mark.parametrize("size", [0, 15])

@@ -3,6 +3,7 @@
 import inspect
 import linecache
 import operator
+from dataclasses import replace
 from functools import reduce
 
 import pytest
@@ -11,11 +12,10 @@ import lanecrypt as lc
 import references
 import whole_ir as ir
 from lanecrypt import hazmat
+from lanecrypt._algorithms.aead import kernels as aead
 from lanecrypt._algorithms.blake3 import kernels as blake3
 from lanecrypt._algorithms.blake3.answers import KNOWN_ANSWERS, KNOWN_KEY
 from lanecrypt._algorithms.block_modes import kernels as modes
-from lanecrypt._algorithms.gcm import kernels as gcm
-from lanecrypt._algorithms.gcm import row_kernels as gcm_rows
 from lanecrypt._kernels import lanes
 from lanecrypt._layouts import row_kernels as rows
 from lanecrypt._primitives.blake3 import IV
@@ -83,8 +83,7 @@ def test_a_word_of_a_tag_that_is_not_compared(newcomer, ignored, monkeypatch):
     def differs(a, b):
         return ir.reveal(reduce(operator.or_, [x for i, x in enumerate((a ^ b).split()) if i != ignored]) != 0)
 
-    monkeypatch.setattr(gcm, "differs", differs)
-    monkeypatch.setattr(gcm_rows, "differs", differs)
+    monkeypatch.setattr(aead, "differs", differs)
     with pytest.raises(lc.DeviceError, match="gcm_chunks gave a wrong answer"):
         lc.decrypt(references.seal(b"text", KEY), KEY, device=newcomer)
     with pytest.raises(lc.DeviceError, match="gcm_rows gave a wrong answer"):
@@ -93,6 +92,10 @@ def test_a_word_of_a_tag_that_is_not_compared(newcomer, ignored, monkeypatch):
 
 def zeros_like(words):
     return [each ^ each for each in words]
+
+
+def unflagged(chunks):
+    return replace(chunks, flagged=ir.word(2**63, 64))
 
 
 FAULTS = {
@@ -121,8 +124,16 @@ FAULTS = {
         lambda device: hazmat.encrypt_rows([b"a"], "aes-128-ctr", KEY, iv=KEY, device=device),
     ),
     "chunks share a nonce": (
-        (gcm.Chunks, "counter", lambda chunks, chunk, base: gcm.first_counter(base.load(0, 32, 3))),
+        (aead.Chunks, "nonce", lambda chunks, chunk, base: base.load(0, 32, 3)),
         lambda device: lc.encrypt(b"a", KEY, device=device),
+    ),
+    "the last chunk is not flagged": (
+        (
+            aead.Chunks,
+            "nonce",
+            lambda chunks, chunk, base, nonce=aead.Chunks.nonce: nonce(unflagged(chunks), chunk, base),
+        ),
+        lambda device: lc.encrypt(b"a", lc.age.Identity.generate(), device=device),
     ),
     **{
         f"the hex of {name} is zeros": (

@@ -13,7 +13,7 @@ import pytest
 
 import lanecrypt as lc
 from lanecrypt import _runtime, hazmat
-from paths import CHAINS, GCM, HMACS, PADDED, aes, on_paths
+from paths import CHACHA, CHAINS, GCM, HMACS, PADDED, aes, on_paths
 from samples import key_size
 
 
@@ -205,11 +205,11 @@ def check_wycheproof_cbc(encrypt, decrypt, name, device, vectors):
                 decrypt(case["ct"], name, **options)
 
 
-def check_wycheproof_gcm(encrypt, decrypt, name, device, vectors):
-    for case in cases_for(name, vectors, "aes_gcm"):
+def check_wycheproof_aead(encrypt, decrypt, name, device, vectors):
+    for case in cases_for(name, vectors, "aes_gcm" if name in GCM else "chacha20_poly1305"):
         options, sealed = {role: case[role] for role in ("key", "iv", "aad")}, case["ct"] + case["tag"]
-        if len(case["iv"]) < 8:
-            with pytest.raises(ValueError, match="at least 8 bytes"):
+        if len(case["iv"]) < 8 or "InvalidNonceSize" in case["flags"]:
+            with pytest.raises(ValueError, match=r"at least 8 bytes|is 12 bytes"):
                 decrypt(sealed, name, device=device, **options)
         elif case["result"] == "valid":
             assert encrypt(case["msg"], name, device=device, **options) == sealed, case["tcId"]
@@ -219,15 +219,15 @@ def check_wycheproof_gcm(encrypt, decrypt, name, device, vectors):
                 decrypt(sealed, name, device=device, **options)
 
 
-@on_paths(aes("cbc", "gcm"))
+@on_paths([*aes("cbc", "gcm"), CHACHA])
 def test_wycheproof_ciphers_one_by_one(device, name, vectors):
-    check = check_wycheproof_gcm if name in GCM else check_wycheproof_cbc
+    check = check_wycheproof_cbc if name in PADDED else check_wycheproof_aead
     check(hazmat.encrypt, hazmat.decrypt, name, device, vectors)
 
 
-@on_paths(aes("cbc", "gcm"), rows=True)
+@on_paths([*aes("cbc", "gcm"), CHACHA], rows=True)
 def test_wycheproof_ciphers_as_rows(device, name, vectors):
-    check = check_wycheproof_gcm if name in GCM else check_wycheproof_cbc
+    check = check_wycheproof_cbc if name in PADDED else check_wycheproof_aead
     check(as_one_row(hazmat.encrypt_rows), as_one_row(hazmat.decrypt_rows), name, device, vectors)
 
 

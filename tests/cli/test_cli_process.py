@@ -254,7 +254,7 @@ def test_help_and_version(run):
     listed = run("--help").out.partition(b"Commands:\n")[2]
     names = {line.split()[0].decode() for line in listed.splitlines()}
     assert names == {
-        "sum", "keygen", "encrypt", "decrypt", "raw", "table", "fingerprint", "bench", "devices", "selftest",
+        "sum", "keygen", "encrypt", "decrypt", "rekey", "raw", "table", "fingerprint", "bench", "devices", "selftest",
     }  # fmt: skip
     for name in [*names - {"raw"}, "raw encrypt", "raw decrypt"]:
         assert b"--device" in run(f"{name} --help").out, name

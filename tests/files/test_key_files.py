@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lanecrypt._files.key_files import MAX_SIZE, parse_key, read_key_file
+from lanecrypt._files.key_files import MAX_SIZE, parse_key
+from lanecrypt._messages.key_files import read_key_file
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 spaces = st.text(" \t\r\n\f\v\xa0")

@@ -200,7 +200,7 @@ def test_every_cipher_at_odd_addresses_writes_only_its_result(device, name, cupy
             assert second.get().tobytes() == (b"\xee" * 5 * offset + host.tobytes()).ljust(5000, b"\xee")
 
 
-@on_paths([name for name in CIPHERS if not name.endswith("gcm")], paths=["cuda"])
+@on_paths([name for name in CIPHERS if not name.endswith(("gcm", "poly1305"))], paths=["cuda"])
 def test_every_unauthenticated_cipher_decrypts_in_place(device, name, cupy):
     message, options = noise(3_000_000), arguments(name)
     data = cupy.asarray(np.frombuffer(references.encrypt(message, name, **options), np.uint8))

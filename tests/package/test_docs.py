@@ -83,7 +83,9 @@ def test_the_readme_links_to_every_page():
     assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in read(PAGES[0])] == []
 
 
-PUBLIC = [*(name for name in lc.__all__ if name != "hazmat"), *(f"hazmat.{name}" for name in lc.hazmat.__all__)]
+MODULES = "age", "hazmat"
+PUBLIC = [name for name in (*lc.__all__, "open") if name not in MODULES]
+PUBLIC += [f"{module}.{name}" for module in MODULES for name in getattr(lc, module).__all__]
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -99,7 +101,11 @@ def test_the_reference_gives_a_public_name_with_its_signature(name):
 
 def test_the_reference_names_every_algorithm_and_environment_variable():
     sources = "".join(map(read, Path(lc.__file__).parent.rglob("*.py")))
-    names = {*HASHES, *(name.rpartition("-")[0] for name in CIPHERS), *re.findall(r"LANECRYPT_[A-Z]+", sources)}
+    names = {
+        *HASHES,
+        *(re.sub("-(ecb|cbc|ctr|gcm)$", "", name) for name in CIPHERS),
+        *re.findall(r"LANECRYPT_[A-Z]+", sources),
+    }
     assert {name for name in names if f"`{name}`" not in read(DOCS / "reference.md")} == set()
 
 

@@ -5,9 +5,11 @@ import struct
 
 import pytest
 from blake3 import blake3 as other_blake3
-from Crypto.Cipher import AES, DES
+from Crypto.Cipher import AES, DES, ChaCha20
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
-from lanecrypt._primitives import aes, blake3, des, ghash, md5, sha1, sha2
+from lanecrypt._primitives import aes, blake3, chacha20, des, ghash, md5, poly1305, sha1, sha2
 from samples import noise
 
 
@@ -106,3 +108,29 @@ def test_ghash_gives_the_tag_of_gcm(seed):
         total = ghash.dot(xor(total, element(hashed[at : at + 16])), h)
     tag = spell(xor(total, element(cipher.encrypt(nonce + (1).to_bytes(4)))), 8, "little")[::-1]
     assert tag == AES.new(key, AES.MODE_GCM, nonce=nonce).update(aad).digest()
+
+
+@pytest.mark.parametrize("counter", [0, 1, 2**32 - 2])
+def test_a_block_of_chacha20(counter):
+    key, nonce = noise(32), noise(12)
+    state = chacha20.initial(words(key, 4, "little"), 0, words(nonce, 4, "little"))
+    (other := ChaCha20.new(key=key, nonce=nonce)).seek(64 * counter)
+    assert spell(chacha20.block(state, chacha20.head_start(state), counter), 4, "little") == other.encrypt(bytes(64))
+
+
+P = 2**130 - 5
+NEAR_THE_EDGES = st.one_of(
+    st.integers(0, 2**133), *(st.integers(max(edge - 9, 0), edge + 9) for edge in (0, 2**128, P, 2 * P, 2**132))
+)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(NEAR_THE_EDGES, NEAR_THE_EDGES, st.integers(0, 2**128 - 1))
+@example(P, 1, 0)
+@example(P - 1, 1, 2**128 - 1)
+def test_poly1305s_field_against_pythons_integers(a, b, s):
+    field = poly1305.Field()
+    x, y = (field.reduce(field.element(*words(n.to_bytes(24, "little"), 8, "little"))) for n in (a, b))
+    for digits, value in (field.digits(field.multiply(x, y)), a * b), (words(a.to_bytes(20, "little"), 4, "little"), a):
+        tag = poly1305.tag(digits, words(s.to_bytes(16, "little"), 4, "little"))
+        assert int.from_bytes(spell(tag, 4, "little"), "little") == (value % P + s) % 2**128

@@ -154,7 +154,7 @@ def test_cobblestone_over_many_launches(device, name, monkeypatch):
 
 @on_back_ends(["aes-256-gcm"])
 def test_gcm_in_many_parts_and_launches(device, name, monkeypatch):
-    monkeypatch.setattr(gcm, "_PART", 704)
+    monkeypatch.setattr(gcm._Keyed, "part", 704)
     monkeypatch.setattr(devices, "_MOST_WORK", 70_000)
     for message in messages_of([32_768, 100_001, 700_001]):
         sealed = references.encrypt(message, name, **arguments(name))

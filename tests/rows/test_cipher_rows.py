@@ -6,7 +6,7 @@ import pytest
 import lanecrypt as lc
 import references
 from lanecrypt import hazmat
-from paths import CIPHERS, GCM, PADDED, UNAUTHENTICATED, aes, des, on_back_ends, on_paths
+from paths import AEADS, CHACHA, CIPHERS, GCM, PADDED, UNAUTHENTICATED, aes, des, on_back_ends, on_paths
 from samples import (
     COUNTS,
     arguments,
@@ -90,7 +90,7 @@ def test_no_rows_and_only_nulls(device, name):
     for messages in [], [None] * 3:
         check(messages, name, device, **row_arguments(name, len(messages)), **padding_for(name))
     result = hazmat.encrypt_rows(matrix(0, 32), name, device=device, **arguments(name))
-    assert result.shape == (0, 48 if name in GCM else 32)
+    assert result.shape == (0, 48 if name in AEADS else 32)
 
 
 @on_back_ends(PADDED)
@@ -98,7 +98,7 @@ def test_one_iv_for_all_rows_in_the_modes_that_allow_it(device, name):
     check(messages_of(range(40)), name, device, **arguments(name), padding="pkcs7")
 
 
-@on_back_ends(aes("ctr", "gcm"))
+@on_back_ends([*aes("ctr", "gcm"), CHACHA])
 def test_one_iv_is_allowed_where_no_keystream_repeats(device, name):
     messages, options = messages_of([5, 40, 0]), arguments(name)
     check(messages[:1], name, device, **options)
@@ -152,7 +152,7 @@ def test_bad_padding_names_the_lowest_row(device, name):
             hazmat.decrypt_rows(sealed, name, padding="pkcs7", device=device, **options)
 
 
-@on_paths(GCM, rows=True)
+@on_paths(AEADS, rows=True)
 @each_keying
 def test_a_forged_row_is_named_and_nothing_is_released(device, name, own_keys):
     options = row_arguments(name, 70, own_keys)

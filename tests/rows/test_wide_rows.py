@@ -18,12 +18,13 @@ from lanecrypt._interop.columns.sources import ListSource
 from lanecrypt._rows import driver
 from lanecrypt._runtime import device as devices
 from lanecrypt._runtime import find
-from paths import GCM, on_host_and_in, on_paths
+from paths import CHACHA, GCM, on_host_and_in, on_paths
 from pieces import use_pieces_of
 from samples import arguments, flipped, hash_key, listed, matrix, messages_of, noise, ragged, row_arguments, unit
 
 KEY, OVERHEAD = noise(32), 28
-LONG, FEW_LONG, MANY_LONG = gcm._LONG_ROW, driver._LONG_AMONG_FEW, driver._LONG_AMONG_MANY
+LONG, FEW_LONG, MANY_LONG = gcm._Keyed.long_row, driver._LONG_AMONG_FEW, driver._LONG_AMONG_MANY
+PART = gcm._Keyed.part
 
 everywhere = on_host_and_in("cuda-torch")
 
@@ -51,13 +52,13 @@ def check_sealing(device, sizes, key=KEY, put=np.asarray, aad_sizes=None):
 
 @on_paths(GCM)
 def test_wide_rows_among_short_empty_and_null_ones(device, name):
-    sizes = [*around(LONG, LONG + 512, 2 * LONG, gcm._PART, 2 * gcm._PART), 70_001, *[None, 0, 1, 100] * 5]
+    sizes = [*around(LONG, LONG + 512, 2 * LONG, PART, 2 * PART), 70_001, *[None, 0, 1, 100] * 5]
     np.random.default_rng(0).shuffle(sizes)
     check_sealing(device, sizes, arguments(name)["key"])
 
 
 @everywhere
-@pytest.mark.parametrize("width", [*around(LONG, 2 * LONG), 4096, gcm._PART + 1, FEW_LONG + 1, MANY_LONG + 1])
+@pytest.mark.parametrize("width", [*around(LONG, 2 * LONG), 4096, PART + 1, FEW_LONG + 1, MANY_LONG + 1])
 def test_rows_of_one_width(device, library, width):
     rows, options = matrix(min(67, 1 + 3_000_000 // width), width), {"aad": b"column", "device": device}
     sealed = listed(library.get(lc.encrypt_rows(library.put(rows), KEY, **options)))
@@ -103,7 +104,7 @@ def test_rows_over_many_launches_and_rows_too_long_to_bring(device, library, mon
 
 
 @everywhere
-@pytest.mark.parametrize("width", [LONG, 3 * gcm._PART + 5, FEW_LONG + 1])
+@pytest.mark.parametrize("width", [LONG, 3 * PART + 5, FEW_LONG + 1])
 def test_a_damaged_wide_row_is_named_and_not_released(device, library, width):
     messages = messages_of([3000, None, 9, width, 0, width])
     good = sealed_elsewhere(messages)
@@ -120,9 +121,10 @@ def test_a_damaged_wide_row_is_named_and_not_released(device, library, width):
 
 @everywhere
 @pytest.mark.parametrize("own", ["nothing", "keys", "iv sizes"])
-def test_raw_gcm_rows_and_what_a_forgery_leaves_in_out(device, library, own):
+@pytest.mark.parametrize("name", ["aes-256-gcm", CHACHA])
+def test_raw_sealed_rows_and_what_a_forgery_leaves_in_out(device, library, own, name):
     """Warps take only rows that share a key and have 12-byte IVs."""
-    name, messages = "aes-256-gcm", messages_of([5000, 0, None, FEW_LONG + 1, LONG, 20_000])
+    messages = messages_of([5000, 0, None, FEW_LONG + 1, LONG, 20_000])
     options = row_arguments(name, len(messages), own == "keys")
     options["iv"][0] += b"longer" * (own == "iv sizes")
     sealed = references.encrypt_rows(messages, name, **options)

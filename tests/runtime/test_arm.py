@@ -46,7 +46,7 @@ def test_hashes(device, name):
     assert lc.digest(message, name, key=key, device=device) == references.digest(message, name, key)
 
 
-@some_of(CIPHERS, "aes-128-ctr aes-192-cbc aes-256-ecb aes-128-gcm des-ede3-ecb")
+@some_of(CIPHERS, "aes-128-ctr aes-192-cbc aes-256-ecb aes-128-gcm chacha20-poly1305 des-ede3-ecb")
 def test_one_message(device, name):
     options = samples.arguments(name) | samples.padding_for(name)
     for size in 5, 40_003:

@@ -36,6 +36,7 @@ def everything(device):
     lc.digest_rows([*rows, long], "blake3", device=device)
     lc.digest_rows(rows, "hmac-sha1", key=key, device=device)
     modes = ("aes-256-ctr", 32, 16), ("aes-128-cbc", 16, 16), ("aes-256-gcm", 32, 12), ("des-ede3-cbc", 24, 8)
+    modes += (("chacha20-poly1305", 32, 12),)
     for cipher, key_size, iv_size in modes:
         options = {"padding": "pkcs7" if cipher.endswith("cbc") else None, "device": device}
         iv, data = noise(iv_size), long[: 1001 if options["padding"] else 40_001]
@@ -46,6 +47,11 @@ def everything(device):
         sealed = hazmat.encrypt_rows(some, cipher, keys, iv=ivs, **options)
         assert hazmat.decrypt_rows(sealed, cipher, keys, iv=ivs, **options) == some
     assert lc.decrypt(lc.encrypt(long, key, device=device), key, device=device) == long
+    identity = lc.age.Identity.generate()
+    for shift in 0, 1, 4, 8:
+        sealed, opened = (cupy.empty(size, "uint8")[shift:] for size in (140_000, 133_120 + shift))
+        sealed = lc.encrypt(cupy.asarray(np.frombuffer(long, "uint8"))[:133_120], identity, out=sealed, device=device)
+        assert lc.decrypt(sealed, identity, out=opened, device=device).get().tobytes() == long[:133_120]
     sealed = lc.encrypt_rows([*rows, long], key, aad=b"column", device=device)
     lc.decrypt_rows([*sealed, b"short"], key, aad=b"column", errors="null", text=True, device=device)
     array = np.frombuffer(noise(4 * 67 * 131), np.float32).reshape(67, 131)

@@ -1,8 +1,7 @@
-"""What the folders of two new algorithms would hold, of shapes that the package has none of: ChaCha20 and BLAKE2s."""
+"""What the folders of two new algorithms would hold, of shapes that the package lacks: bare ChaCha20 and BLAKE2s."""
 
 import copy
 import hashlib
-import struct
 
 from cryptography.hazmat.primitives import ciphers
 
@@ -11,32 +10,23 @@ from lanecrypt._algorithms.cipher import Cipher, CipherState, KeyedCipher
 from lanecrypt._algorithms.engine import Engine, HashState
 from lanecrypt._ir.control import Variables, group_of, items, loop
 from lanecrypt._ir.memory import Keys, Pointer
-from lanecrypt._ir.words import W32, Word, join, maximum, minimum, select, word
+from lanecrypt._ir.words import Word, join, maximum, minimum, select, word
 from lanecrypt._kernels import lanes
 from lanecrypt._kernels import rows as kernel_rows
 from lanecrypt._kernels.access import available, read, write, zero_past
 from lanecrypt._layouts.rows import Digests, Rows
 from lanecrypt._layouts.trials import in_each_layout, noise
+from lanecrypt._primitives import chacha20 as primitive
 from lanecrypt._primitives.blake3 import COLUMNS, DIAGONALS, IV, mix
 from lanecrypt._runtime import Kernel, of_bytes
-
-
-def chacha20_block(state):
-    """RFC 8439, section 2.3."""
-    x = list(state)
-    for a, b, c, d in (COLUMNS + DIAGONALS) * 10:
-        for p, q, r, count in (a, b, d, 16), (c, d, b, 12), (a, b, d, 8), (c, d, b, 7):
-            x[p] = W32.add(x[p], x[q])
-            x[r] = W32.rotl(x[r] ^ x[p], count)
-    return [*map(W32.add, x, state)]
 
 
 def chacha20(target, /, source: Pointer, sink: Pointer, before: Word, iv: Keys, key: Keys):
     group_of(128)
     for at in items(64):
         count, *nonce = iv.load(0, 32, 4).split()
-        state = [*struct.unpack("<4I", b"expand 32-byte k"), *key.load(0, 32, 8).split()]
-        stream = join(chacha20_block([*state, count + (before + at >> 6).to(32), *nonce]))
+        state = primitive.initial(key.load(0, 32, 8).split(), 0, nonce)
+        stream = join(primitive.block(state, primitive.head_start(state), count + (before + at >> 6).to(32)))
         for i, block in enumerate((read(source, at, 64) ^ stream).split(4)):
             write(sink, at + 16 * i, block)
 

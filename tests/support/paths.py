@@ -32,7 +32,9 @@ def des(*modes):
 PADDED = aes("ecb", "cbc") + des("ecb", "cbc")
 UNAUTHENTICATED = PADDED + aes("ctr")
 GCM = aes("gcm")
-CIPHERS = UNAUTHENTICATED + GCM
+CHACHA = "chacha20-poly1305"
+AEADS = [*GCM, CHACHA]
+CIPHERS = UNAUTHENTICATED + AEADS
 
 
 def _is_aes(name, rows):
@@ -44,7 +46,7 @@ def _is_aes_message(name, rows):
 
 
 def _may_be_delegated(name, rows):
-    return not rows and name in CHAINS + HMACS + aes("ecb", "cbc", "ctr", "gcm") + des("cbc")
+    return not rows and name in CHAINS + HMACS + aes("ecb", "cbc", "ctr") + AEADS + des("cbc")
 
 
 def _uses_sha_instructions(name, rows):
@@ -69,6 +71,7 @@ _AVX512 = "avx512", "avx10", "evex512", "amx"
 _AVX = *_AVX512, *_VAES, "avx", "fma", "f16c", "xop", "sha512", "sm3", "sm4"
 _AES = *_VAES, "aes", "pclmul", "crypto", "sve2-aes", "sve-aes"
 _LANES = "md5 sha1 sha256 hmac-sha512 blake3 parsha256 aes-128-ctr aes-192-cbc aes-256-gcm des-ecb"
+_LANES += f" {CHACHA}"
 
 PATHS = {
     "cpu": Path(delegates=True),
@@ -77,10 +80,11 @@ PATHS = {
     "cpu-avx2": Path(sample=_LANES, needs="avx2", without=_AVX512, vector_bits=256),
     "cpu-128": Path(sample=_LANES, without=_AVX, vector_bits=128),
     "cpu-novaes": Path(_is_aes, "aes-128-ctr aes-256-gcm", needs="vaes", without=_VAES),
+    "cpu-noifma": Path(lambda name, rows: name == CHACHA, needs="avx512ifma", without=("avx512ifma",)),
     "cpu-nosha": Path(_uses_sha_instructions, "sha256 hmac-sha224 parsha256", without=("sha", "crypto")),
     "cpu-noaes": Path(_is_aes, "aes-128-ctr aes-192-cbc aes-256-gcm", without=_AES),
     "cpu-openssl": Path(_is_aes_message, "aes-128-ctr aes-192-cbc aes-256-gcm", without=_AES, delegates=True),
-    "opencl": Path(sample=_LANES if HAS_GPU else "sha256 blake3 aes-128-ctr aes-192-cbc aes-256-gcm"),
+    "opencl": Path(sample=_LANES if HAS_GPU else f"sha256 blake3 aes-128-ctr aes-192-cbc aes-256-gcm {CHACHA}"),
     "opencl-48k": Path(_is_aes_message, "aes-128-ctr" + " aes-256-gcm" * HAS_GPU, shared_size=48 << 10),
     "opencl-64k": Path(_is_aes_message, "aes-128-ctr", shared_size=64 << 10),
     "opencl-99k": Path(_is_aes_message, "aes-256-gcm" if HAS_GPU else "aes-128-ctr", shared_size=99 << 10),

@@ -4,7 +4,7 @@ import importlib
 import re
 
 import blake3
-from Crypto.Cipher import AES, DES, DES3
+from Crypto.Cipher import AES, DES, DES3, ChaCha20_Poly1305
 from Crypto.Hash import HMAC
 from Crypto.Util.Padding import pad
 
@@ -26,6 +26,10 @@ def digests(messages, name, key=None):
 
 
 def encrypt(data, name, key, iv=None, aad=None, padding=None):
+    if name == "chacha20-poly1305":
+        cipher = ChaCha20_Poly1305.new(key=key, nonce=iv)
+        cipher.update(aad or b"")
+        return b"".join(cipher.encrypt_and_digest(data))
     family, mode = AES if name.startswith("aes") else DES if len(key) == 8 else DES3, name[-3:]
     if mode == "gcm":
         return b"".join(AES.new(key, AES.MODE_GCM, nonce=iv).update(aad or b"").encrypt_and_digest(data))

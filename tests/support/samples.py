@@ -56,6 +56,8 @@ def hash_key(name):
 
 
 def key_size(name):
+    if name.startswith("chacha"):
+        return 32
     return int(name[4:7]) // 8 if name.startswith("aes") else {"des": 8, "des-ede": 16, "des-ede3": 24}[name[:-4]]
 
 
@@ -71,7 +73,7 @@ def unit(name):
 def arguments(name, seed=0):
     """A key, and whichever of an IV and associated data the cipher takes."""
     chosen = {"key": noise(key_size(name), ("key", seed))}
-    if name.endswith("gcm"):
+    if name.endswith(("gcm", "poly1305")):
         chosen |= {"iv": noise(12, seed), "aad": noise(21, seed)}
     elif not name.endswith("ecb"):
         chosen["iv"] = noise(block_size(name), ("iv", seed))

@@ -38,13 +38,14 @@ _VARIANTS = {
     "gcm_schedule": product(_AES_SIZES),
     "gcm_chunks": product(_AES_SIZES),
     "gcm_segments": product(_AES_SIZES, (True, False)),
+    "chacha_rows": product(_BOTH),
     "gcm_tag": product(_AES_SIZES),
     "gcm_rows": ((*each, *keys) for each in product(_AES_SIZES, _BOTH) for keys in _KEYINGS),
 }
 VARIANTS = {name: list(each) for name, each in _VARIANTS.items()}
 """A kernel that has no variants needs no entry."""
 
-CPU_ONLY = {"aes_schedule", "gcm_schedule", "gcm_counter", "gcm_tag", "view_bounds", "write_views"}
+CPU_ONLY = {"aes_schedule", "gcm_schedule", "gcm_counter", "gcm_tag", "chacha_tag", "view_bounds", "write_views"}
 GPU_ONLY = {"gather", "transpose", "table_lookups"}
 
 

@@ -54,7 +54,7 @@ def column(path, name):
 
 
 def test_only_the_workers_read_the_keys(table, cluster, monkeypatch):
-    monkeypatch.setattr(table_plan, "read_key_file", lambda path: pytest.fail("the client read a key"))
+    monkeypatch.setattr(table_plan.Keyring, "key", lambda *_: pytest.fail("the client read a key"))
     assert not table(f"in out --hmac a --encrypt b {KEYED} {HMAC_KEYED} {cluster}")
     for name in NAMES:
         assert column(f"out/{name}", "a") == [keyed(name), None]

@@ -40,3 +40,10 @@ def decode(text: str, prefix: str, size: int) -> bytes | None:
         number = number << 5 | _DIGITS.index(digit)
     data = (number >> -8 * size % 5).to_bytes(size)
     return data if encode(prefix, data) == text else None
+
+
+def prefix_of(text: str) -> str:
+    """That of an undamaged text in lower case, and otherwise nothing."""
+    prefix, _, digits = text.rpartition("1")
+    intact = text.isascii() and {*digits} <= {*_DIGITS} and _checksum(prefix, map(_DIGITS.index, digits)) == 1
+    return prefix if intact else ""

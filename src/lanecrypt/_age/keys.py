@@ -15,11 +15,6 @@ from .wrapping import SECRET_SIZE, X25519, Hybrid, Scrypt
 
 _KINDS: tuple[type[Hybrid | X25519], ...] = Hybrid, X25519
 """The longer prefixes come first."""
-_FOREIGN = {
-    r"(ssh|ecdsa|sk)-|-----begin (openssh|rsa) ": "an SSH key",
-    r"age-plugin-|age1(?!pq1)[a-z0-9._+-]+1[^1]{6,}$": "the key of an age plug-in",
-    r"github:": "a GitHub user",
-}
 _HIGHEST_WORK_FACTOR = 30
 
 
@@ -32,11 +27,10 @@ def _parsed(text: object, secret: bool) -> tuple[type[Hybrid | X25519], bytes]:
         prefix, size = (kind.secret_prefix, SECRET_SIZE) if secret else (kind.prefix, kind.public_size)
         if data := bech32.decode(plain, prefix, size):
             return kind, data
-    for pattern, name in _FOREIGN.items():
-        if re.match(pattern, plain):
-            raise ValueError(
-                f"this is {name}, which lanecrypt does not support; make a key with `lanecrypt keygen --age`"
-            )
+    by_plugin = plain.startswith("age-plugin-") or bech32.prefix_of(plain).removesuffix("1pq").startswith("age1")
+    if by_plugin or re.match(r"(ssh|ecdsa|sk)-|-----begin (openssh|rsa) ", plain):
+        found = "the key of an age plug-in" if by_plugin else "an SSH key"
+        raise ValueError(f"this is {found}, which lanecrypt does not support; make a key with `lanecrypt keygen --age`")
     if plain.startswith("age-secret-key-" if secret else "age1"):
         raise ValueError(f"this is {wanted} with a wrong checksum; it was mistyped or cut short")
     if plain.startswith(("age-secret-key-", "age1")):
