@@ -6,6 +6,7 @@ import functools
 import sys
 import traceback
 from collections.abc import Callable
+from types import FunctionType
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -35,6 +36,14 @@ def public(call: Callable[P, T]) -> Callable[P, T]:
             raise
 
     return guarded
+
+
+def public_methods(kind: type[T]) -> type[T]:
+    """The same for each method that a caller can reach, in a class whose objects hold keys."""
+    for name, member in [*vars(kind).items()]:
+        if isinstance(member, FunctionType) and (name.endswith("__") or not name.startswith("_")):
+            setattr(kind, name, public(member))
+    return kind
 
 
 def _clear_frames(error: BaseException | None, callers_own: BaseException | None) -> None:

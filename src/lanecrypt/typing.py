@@ -37,8 +37,9 @@ class _TorchDevice(Protocol):
 
 RowsLike: TypeAlias = Sequence[Data | str | None] | Data | Ragged | Column
 KeyLike: TypeAlias = Data | Key | Callable[[], Data | Key]
-EncryptionKey: TypeAlias = KeyLike | AgeKey | Sequence[AgeKey] | Callable[[], AgeKey | Sequence[AgeKey]]
-DecryptionKey: TypeAlias = KeyLike | Unlocking | Callable[[], Unlocking]
+_ToEncrypt: TypeAlias = Data | Key | AgeKey | Sequence[AgeKey]
+EncryptionKey: TypeAlias = _ToEncrypt | Callable[[], _ToEncrypt]
+DecryptionKey: TypeAlias = Data | Key | Unlocking | Callable[[], Data | Key | Unlocking]
 DeviceLike: TypeAlias = str | DeviceInfo | Device | _TorchDevice
 PathLike: TypeAlias = str | os.PathLike[str]
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import lanecrypt as lc
+import real_age
 from lanecrypt import hazmat
 from lanecrypt._bench import catalogue, plain, rows, run, startup
 from lanecrypt._bench.job import Case, Job, Peer, Setting
@@ -34,7 +35,8 @@ EACH_KIND = """
     aes-128-cbc/decrypt aes-128-gcm aes-128-gcm/decrypt des-ecb/keys encrypt decrypt/128 encrypt_rows decrypt_rows
     fingerprint fingerprint/small load_tensors save_tensors fingerprint/one fingerprint/transposed
     fingerprint/transposed-f32 sha256/100 encrypt/file decrypt/file encrypt_rows/4KiB decrypt_rows/64KiB
-    encrypt_rows/64KiB-uneven decrypt_rows/4KiB-uneven
+    encrypt_rows/64KiB-uneven decrypt_rows/4KiB-uneven chacha20-poly1305 chacha20-poly1305/decrypt
+    chacha20-poly1305/strings encrypt/age decrypt/age-2
 """
 
 
@@ -48,6 +50,12 @@ def test_each_kind_of_case_is_timed_beside_a_peer(bench, case):
         for peer in result["peers"]:
             assert peer["ratio"] == result["call"]["bytes_per_second"] / peer["rate"]["bytes_per_second"]
         assert result["parts"]["delegated"] == (case in ("sha256", "aes-128-cbc")) == (result["kernels"] is None)
+
+
+def test_the_command_is_timed_beside_ages(bench):
+    real_age.program()
+    (result,) = bench("decrypt/age-command", "-d", "auto", "-s", "100KB", "--no-limits")["results"]
+    assert result["verified_against"] and [peer["name"] for peer in result["peers"]] == ["age"]
 
 
 @pytest.mark.slow
@@ -183,7 +191,11 @@ def spoiled(result):
         ("aes-128-gcm", hazmat, "encrypt"),
         ("aes-128-cbc/decrypt", hazmat, "decrypt"),
         ("des-ecb/keys", hazmat, "encrypt_rows"),
+        ("chacha20-poly1305", hazmat, "encrypt"),
+        ("chacha20-poly1305/4096", hazmat, "encrypt_rows"),
         ("encrypt", lc, "encrypt"),
+        ("encrypt/age", lc, "encrypt"),
+        ("decrypt/age-2", lc, "decrypt"),
         ("decrypt/128", lc, "decrypt"),
         ("encrypt_rows", lc, "encrypt_rows"),
         ("decrypt_rows", lc, "decrypt_rows"),

@@ -20,6 +20,7 @@ import commands
 import lanecrypt as lc
 from commands import LANECRYPT, Result
 from lanecrypt._cli import common
+from real_age import ALICE
 
 run = commands.run
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's devices and accounting")
@@ -274,6 +275,8 @@ print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split(
     [
         f"{ENCRYPT} large",
         "sum -a blake3 large",
+        f"encrypt -r {ALICE.recipient} large",
+        pytest.param(f"encrypt -a -r {ALICE.recipient} large", marks=pytest.mark.slow_without_gpu),
         pytest.param("sum large large", marks=pytest.mark.slow),
         pytest.param("sum -a parsha256-t20-iv0 large large", marks=pytest.mark.slow),
         pytest.param("raw decrypt --cipher aes-256-ecb --no-pad --key-file key large", marks=pytest.mark.slow),

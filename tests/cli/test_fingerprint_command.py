@@ -97,4 +97,4 @@ def test_bad_options_give_one_line(run, arguments):
 def test_a_fifo_is_refused_without_waiting_for_a_writer(run):
     os.mkfifo("fifo")
     status, _, message = run("fifo")
-    assert status == 1 and "fifo: tensors are read from a regular file" in message
+    assert status == 1 and "fifo: this needs a regular file" in message

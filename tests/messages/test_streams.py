@@ -60,17 +60,16 @@ def test_wycheproof(small_pieces, vectors, bits):
                 through(decrypt_stream, zlib.decompress(sealed), key, context=context)
 
 
-def test_a_sink_gets_only_verified_chunks(small_pieces, device_name):
+def test_a_sink_gets_the_verified_chunks_and_no_other(small_pieces, device_name):
     sealed = lc.encrypt(DATA, KEY)
     starts = range(HEADER, len(sealed), SEALED)
     flipped = [(i, sealed[:at] + bytes([sealed[at] ^ 1]) + sealed[at + 1 :]) for i, at in enumerate(starts)]
-    # A piece that nothing follows is judged as the end of the message, so a cut between two pieces fails the first.
-    cut = [(max(i - (not extra), 0), sealed[: at + extra]) for i, at in enumerate(starts) for extra in (0, 15, 16)]
+    cut = [(i, sealed[: at + extra]) for i, at in enumerate(starts) for extra in (0, 15, 16)]
     for good, damaged in [*flipped, *cut, (9, sealed + b"\0"), (0, sealed[:55]), (0, b"")]:
         sink = io.BytesIO()
         with pytest.raises(lc.AuthenticationError):
             decrypt_stream(io.BytesIO(damaged), sink, KEY, device=device_name)
-        assert sink.getvalue() == DATA[: good // 2 * 2 * CHUNK]
+        assert sink.getvalue() == DATA[: good * CHUNK]
 
 
 class Trickle(io.RawIOBase):
@@ -162,10 +161,10 @@ def test_buffers_are_wiped(small_pieces, monkeypatch, size):
 @pytest.mark.parametrize("function", [encrypt_stream, decrypt_stream])
 def test_bad_arguments_write_nothing(function, tmp_path):
     sink, path = io.BytesIO(), tmp_path / "file"
-    for source in "name", b"data", io.StringIO():
-        with pytest.raises(TypeError, match="source must be a binary file"):
+    for source in 7, b"data", io.StringIO():
+        with pytest.raises(TypeError, match="source must be a path, a URL or a binary file"):
             function(source, sink, KEY)
-    with pytest.raises(TypeError, match="sink must be a binary file"):
+    with pytest.raises(TypeError, match="sink must be a path, a URL or a binary file"):
         function(io.BytesIO(), io.StringIO(), KEY)
     with pytest.raises(ValueError, match="16 or 32"):
         function(io.BytesIO(), sink, b"short")

@@ -105,7 +105,7 @@ def test_ivs_that_are_missing_or_of_the_wrong_size(call):
     for name in (name for name in CIPHERS if not name.endswith("ecb")):
         with pytest.raises(ValueError, match="needs iv"):
             call(bytes(32), name, arguments(name)["key"])
-        for size in {0, 1, 7} if name in GCM else {0, 7, 8, 12, 15, 16, 17} - {block_size(name)}:
+        for size in {0, 1, 7} if name in GCM else {0, 7, 8, 12, 15, 16, 17} - {len(arguments(name)["iv"])}:
             with pytest.raises(ValueError, match=f"IV.* {size}$"):
                 call(bytes(32), name, **arguments(name) | {"iv": bytes(size)})
 

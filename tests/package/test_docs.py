@@ -121,6 +121,6 @@ COMMANDS = dict(commands(typer.main.get_command(app_for())))
 def test_the_command_line_page_names_a_command_and_its_options(name):
     page = read(DOCS / "cli.md")
     assert f"`{name}`" in page
-    shown = set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", page))
+    shown = set(re.findall(r"(?<![\w-])--?[A-Za-z][a-z-]*", page))
     options = [[*each.opts, *each.secondary_opts] for each in COMMANDS[name].params if each.param_type_name == "option"]
     assert [spellings for spellings in options if shown.isdisjoint(spellings)] == []

@@ -54,6 +54,12 @@ def stored(data, context):
     return saved(data, KEY, context=utf8(context))
 
 
+def rekeyed(data, key, context):
+    Path("rekeyed").write_bytes(sealed(data, context))
+    lc.rekey("rekeyed", key, bytes(16), context=context, new_context=b"")
+    return references.unseal(Path("rekeyed").read_bytes(), bytes(16))
+
+
 # Each gives the key `k` and the context `c` to just one call. It returns what does not depend on a salt or a nonce.
 WITH_CONTEXT = {
     lc.encrypt: lambda k, x, c=b"": opened(lc.encrypt(x, k, context=c), c),
@@ -63,6 +69,8 @@ WITH_CONTEXT = {
     lc.save_tensors: lambda k, x, c=b"": opened(saved(x, k, context=c).read_bytes(), c)[-len(x) :],
     lc.load_tensors: lambda k, x, c=b"": lc.load_tensors(stored(x, c), k, context=c)["a"].tobytes(),
     lc.load_metadata: lambda k, x, c=b"": bytes.fromhex(lc.load_metadata(stored(x, c), k, context=c)["hex"]),
+    lc.open: lambda k, x, c=b"": lc.open(io.BytesIO(sealed(x, c)), k, context=c).read(),
+    lc.rekey: lambda k, x, c=b"": rekeyed(x, k, c),
 }
 WITH_KEY = WITH_CONTEXT | {
     lc.digest: lambda k, x: lc.digest(x, "hmac-sha256", key=k),
@@ -101,11 +109,11 @@ def refusal(kind, words, call, *arguments):
 
 @pytest.mark.parametrize(("parameter", "covered"), [("key", WITH_KEY), ("context", WITH_CONTEXT)])
 def test_every_public_call_is_listed_here(parameter, covered):
-    public = [getattr(module, name) for module in (lc, hazmat) for name in module.__all__]
+    public = [getattr(module, name) for module in (lc, hazmat) for name in module.__all__] + [lc.open]
     classes = [each for each in public if inspect.isclass(each) and not issubclass(each, Exception)]
     methods = [getattr(each, name) for each in classes for name in dir(each) if not name.startswith("_")]
     calls = [*classes, *(each for each in public + methods if inspect.isfunction(each) or inspect.ismethod(each))]
-    assert {call for call in calls if parameter in inspect.signature(call).parameters} == set(covered)
+    assert {call for call in calls if parameter in inspect.signature(call).parameters} | {lc.rekey} == set(covered)
 
 
 @each_of(WITH_KEY)

@@ -16,7 +16,8 @@ MISTAKES = [
     'lc.encrypt(b"data", "a passphrase")',
     'lc.encrypt(b"data", lambda: "a passphrase")',
     'lc.encrypt(b"data", b"key").shape',
-    'lc.encrypt_stream("path", sys.stdout.buffer, b"key")',
+    'lc.encrypt_stream(b"data", sys.stdout.buffer, b"key")',
+    'lc.decrypt(b"data", lc.age.Recipient("age1"))',
     'lc.digest_rows([1, 2], "sha256")',
     'lc.digest(b"data", "sha256", device=0)',
     'lc.hasher("sha256").update([b"data"])',
@@ -26,7 +27,8 @@ MISTAKES = [
 
 
 def public_calls():
-    for module in lc, lc.hazmat:
+    yield lc.open
+    for module in lc, lc.age, lc.hazmat:
         for value in (getattr(module, name) for name in module.__all__):
             members = vars(value).items() if inspect.isclass(value) else [("call", value)]
             for name, member in members:
@@ -43,7 +45,9 @@ def test_no_parameter_is_any_and_the_result_has_a_public_name(call):
         assert hints.keys() == inspect.signature(call).parameters.keys() - {"self", "cls"}
         assert [name for name, hint in hints.items() if typing.Any in (hint, *typing.get_args(hint))] == []
     for kind in result, *typing.get_args(result):
-        assert not kind.__module__.startswith("lanecrypt") or getattr(lc, kind.__name__) is kind
+        assert not kind.__module__.startswith("lanecrypt") or kind in (
+            getattr(each, kind.__name__, None) for each in (lc, lc.age)
+        )
 
 
 def test_mypy_accepts_the_examples_and_refuses_mistakes(tmp_path):

@@ -18,6 +18,7 @@ from lanecrypt._runtime import queue as queues
 from lanecrypt._runtime.backends import cpu
 from lanecrypt._runtime.backends.cuda_driver import driver
 from pieces import use_pieces_of
+from real_age import ALICE
 from samples import flipped, matrix, noise
 
 KEY, IV = noise(32, "key"), noise(16, "iv")
@@ -42,6 +43,15 @@ def stored(data, key, **options):
     lc.save_tensors({"a": data, "b": data.T}, "file", key, **options)
     lc.load_tensors("file", key, **options)
     lc.load_metadata("file", key)
+
+
+def opened_and_rekeyed(data, key, **options):
+    with lc.open("file", key, "wb", **options) as file:
+        file.write(data)
+    lc.rekey("file", key, ALICE, **options)
+    lc.rekey("file", ALICE, ALICE, **options)
+    with lc.open("file", ALICE, **options) as file:
+        file.seek(5), file.read()
 
 
 def damaged(data, key, **options):
@@ -71,6 +81,7 @@ CALLS = {
     "gcm": lambda data, key, **options: hazmat.encrypt(data, "aes-256-gcm", key, iv=IV[:12], **options),
     "streams": streamed,
     "tensor files": stored,
+    "open and rekey": opened_and_rekeyed,
     "damaged": damaged,
     "a Key": with_a_key,
 }  # fmt: skip

@@ -1,6 +1,7 @@
 """Rows that warps share, that are set aside, or that a lane takes a window at a time."""
 
 import tracemalloc
+from itertools import product
 
 import numpy as np
 import pytest
@@ -55,6 +56,17 @@ def test_wide_rows_among_short_empty_and_null_ones(device, name):
     sizes = [*around(LONG, LONG + 512, 2 * LONG, PART, 2 * PART), 70_001, *[None, 0, 1, 100] * 5]
     np.random.default_rng(0).shuffle(sizes)
     check_sealing(device, sizes, arguments(name)["key"])
+
+
+@on_paths([CHACHA], rows=True)
+@pytest.mark.parametrize("own_keys", [False, True])
+def test_wide_rows_of_chacha20_poly1305(device, name, own_keys):
+    sizes = [*around(LONG, 2 * LONG, 4 * LONG, 2 * PART), 70_001, *[None, 0, 1, 100] * 5]
+    np.random.default_rng(0).shuffle(sizes)
+    messages, options = messages_of(sizes), row_arguments(name, len(sizes), own_keys)
+    sealed = references.encrypt_rows(messages, name, **options)
+    assert hazmat.encrypt_rows(messages, name, device=device, **options) == sealed
+    assert hazmat.decrypt_rows(sealed, name, device=device, **options) == messages
 
 
 @everywhere
@@ -120,10 +132,11 @@ def test_a_damaged_wide_row_is_named_and_not_released(device, library, width):
 
 
 @everywhere
-@pytest.mark.parametrize("own", ["nothing", "keys", "iv sizes"])
-@pytest.mark.parametrize("name", ["aes-256-gcm", CHACHA])
+@pytest.mark.parametrize(
+    ("name", "own"), [*product(["aes-256-gcm", CHACHA], ["nothing", "keys"]), ("aes-256-gcm", "iv sizes")]
+)
 def test_raw_sealed_rows_and_what_a_forgery_leaves_in_out(device, library, own, name):
-    """Warps take only rows that share a key and have 12-byte IVs."""
+    """In GCM, warps take only rows that share a key and have 12-byte IVs."""
     messages = messages_of([5000, 0, None, FEW_LONG + 1, LONG, 20_000])
     options = row_arguments(name, len(messages), own == "keys")
     options["iv"][0] += b"longer" * (own == "iv sizes")

@@ -15,7 +15,8 @@ import pytest
 import lanecrypt as lc
 import references
 from lanecrypt import hazmat
-from paths import CIPHERS, CPU_PATHS, GCM, HASHES, on_paths
+from paths import CHACHA, CIPHERS, CPU_PATHS, GCM, HASHES, on_paths
+from real_age import ALICE
 from samples import arguments, hash_key, listed, messages_of, noise, padding_for, row_arguments, unit
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
@@ -122,6 +123,13 @@ def test_cobblestone(device, name, guard):
         out = guard(bytes(len(references.seal(message, key))))
         sealed = lc.encrypt(guard(message), key, out=out, device=device)
         assert lc.decrypt(sealed, key, out=guard(bytes(len(message))), device=device).tobytes() == message
+
+
+@on_paths([CHACHA], paths=CPU_PATHS)
+def test_age(device, name, guard):
+    for message in messages_of([0, 1, 17, 1023, 1024, 1025, 65_535, 65_536, 65_537]):
+        sealed = lc.encrypt(guard(message), ALICE, out=guard(lc.encrypt(message, ALICE)), device=device)
+        assert lc.decrypt(sealed, ALICE, out=guard(bytes(len(message))), device=device).tobytes() == message
 
 
 @on_paths(GCM, rows=True, paths=CPU_PATHS)

@@ -1,7 +1,6 @@
 """OpenSSL as one more implementation of a cipher, and the choice of when it does the work.
 
-The cryptography package sets up each of its parts on first use, under a lock of its own that a fork would leave held.
-So whatever loads a part here also rehearses it, which a fork waits for.
+Whatever loads a part of the cryptography package here also rehearses it, for the reason that `_pyca` gives.
 """
 
 from __future__ import annotations
@@ -77,6 +76,10 @@ class OpenSsl:
         both = cipher(self._algorithm(key), mode(iv))
         return both.decryptor() if decrypt else both.encryptor()
 
+    def whole(self, key: Any) -> Any:
+        """The cryptography package's AEAD under a key."""
+        return whole_aead(self._aead)(key)
+
     def keyed(self, queue: Queue, key: Memory, decrypt: bool) -> KeyedCipher:
         return _Keyed(self, key, decrypt)
 
@@ -84,7 +87,7 @@ class OpenSsl:
         """A whole message with its tag, or else an AuthenticationError."""
         if not self._aead:
             return bytes(self.context(key, iv, decrypt).update(data))
-        aead = whole_aead(self._aead)(key)
+        aead = self.whole(key)
         try:
             result: bytes = aead.decrypt(iv, data, aad) if decrypt else aead.encrypt(iv, data, aad)
         except library("cryptography.exceptions").InvalidTag:

@@ -18,7 +18,7 @@ from .._algorithms.cipher import Cipher
 from .._algorithms.openssl import OpenSsl
 from .job import KEY, MIB, Case, Job, Peer, Setting, samples
 from .plain import copies
-from .rows import table
+from .rows import SHAPES, row_of, table
 from .stock import read
 
 _WINDOW = 4096
@@ -30,6 +30,8 @@ def cases() -> Iterator[Case]:
         cap = (4 * MIB if cipher.cost == 1 else 16 << 10) if cipher.chained else None
         yield Case(name, "encrypt one message", partial(_message, cipher, False), largest_on_gpu=cap)
         yield Case(f"{name}/decrypt", "decrypt one message", partial(_message, cipher, True))
+        for shape in ("strings", "4096", "log-uniform") if cipher.tag_size else ():
+            yield Case(f"{name}/{shape}", f"encrypt {SHAPES[shape]}", partial(_sealed_rows, cipher, shape))
         if not cipher.iv_size:
             yield Case(f"{name}/keys", "encrypt with a key for each block", partial(_own_keys, cipher))
 
@@ -147,3 +149,23 @@ def _own_keys(cipher: Cipher, setting: Setting) -> Job:
         given.count,
         [lambda: Peer("cryptography loop", partial(expected, few), len(few) * width, len(few))],
     )
+
+
+def _sealed_rows(cipher: Cipher, shape: str, setting: Setting) -> Job:
+    given, key, size = table(setting, shape), KEY[: cipher.key_size], cipher.iv_size
+    ivs, same_ivs = setting.home.noise(given.count, size, stream=1), setting.home.stock.noise(given.count * size, 1)
+
+    def is_right(result: Any) -> bool:
+        indices = samples(given.count)
+        pairs = zip(same_ivs.reshape(-1, size)[indices], given.pick(indices), strict=True)
+        expected = [_openssl(cipher).encrypt(key, iv.tobytes(), text) for iv, text in pairs]
+        return [row_of(result, i) for i in indices] == expected
+
+    def loop() -> Peer:
+        aead, rows, iv = _openssl(cipher).whole(key), given.first_few(), bytes(size)
+        return Peer(
+            "cryptography loop", lambda: [aead.encrypt(iv, x, None) for x in rows], sum(map(len, rows)), len(rows)
+        )
+
+    call = partial(hazmat.encrypt_rows, given.rows, cipher.name, key, iv=ivs, device=setting.device)
+    return Job(call, is_right, "cryptography", given.data.size, given.count, [loop])

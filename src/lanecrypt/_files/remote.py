@@ -34,7 +34,10 @@ class Remote:
             fsspec = library("fsspec")
         except ImportError:
             raise ImportError("a URL needs fsspec; pip install 'lanecrypt[remote]'") from None
-        with FIRST_USE:  # It imports the protocol's own package.
+        with FIRST_USE:  # This imports each protocol's own package.
+            for protocol in url.partition("://")[0].split("::"):
+                fsspec.get_filesystem_class(protocol)
+        with self.blamed():
             self.system, self.path = fsspec.url_to_fs(url)
 
     def speaks(self, protocol: str) -> bool:
@@ -109,6 +112,8 @@ def upload(remote: Remote) -> Iterator[io.RawIOBase]:
     system, held_back = remote.system, remote.speaks("s3")
     draft = remote.path if held_back else posixpath.join(posixpath.dirname(remote.path), draft_name())
     with remote.blamed():
+        if remote.name.endswith("/") or (not held_back and system.isdir(remote.path)):
+            raise IsADirectoryError
         file = system.open(draft, "wb", autocommit=not held_back)
     try:
         yield _Upload(remote, file)

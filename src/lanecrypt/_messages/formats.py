@@ -52,18 +52,19 @@ def _age_keys(key: Any, context: object) -> list[AgeKey]:
     return keys
 
 
-def _peek(queue: Queue, source: Memory, at: int, size: int) -> bytes:
-    return queue.read(source[at : at + size])
+def _peek(source: Memory, at: int, size: int) -> bytes:
+    with CPU.queue() as queue:
+        return queue.read(source[at : at + size])
 
 
 def header_and_whole(queue: Queue, format_: Format, source: Memory) -> tuple[bytes, Memory]:
     """A ciphertext's header, and all of it without any armor."""
     start = queue.read(source[: format_.lead])
     if format_.armors and armor.is_armored(start):
-        index = armor.Index(armor.as_ascii(partial(_peek, CPU.queue(), source), start))
+        index = armor.Index(armor.as_ascii(partial(_peek, source), start))
         source = FileBytes(Extent(index.read_at, 0, index.size, source.readers), AuthenticationError)
         start = queue.read(source[: format_.lead])
-    return format_.header_of(start, partial(_peek, queue, source)), source
+    return format_.header_of(start, partial(_peek, source)), source
 
 
 def header_and_rest(format_: Format, reader: FileReader) -> tuple[bytes, FileReader]:

@@ -16,7 +16,7 @@ from .._algorithms.backlog import Backlog
 from .._errors import Error
 from .._files.locations import reading, writing
 from .._interop.arrays.tensors import describe
-from .._public import public
+from .._public import public, public_methods
 from .._runtime import NOTHING, Device, Memory, Queue, new_bytes, of_bytes
 from .._runtime.placement import named_device, place
 from ..typing import Data, DecryptionKey, DeviceLike, EncryptionKey, PathLike, Readable, Writable
@@ -69,6 +69,7 @@ def _queue(device: Device | None, memory: Memory) -> Queue:
     return place(device, memory).queue(memory)
 
 
+@public_methods
 class _Plaintext(io.RawIOBase):
     """It has no name and no descriptor, through which a library could reach the ciphertext."""
 
@@ -88,6 +89,7 @@ class _Plaintext(io.RawIOBase):
             vars(self).pop("sealed", None)  # The keys.
 
 
+@public_methods
 class _Seeking(_Plaintext):
     def __init__(self, source: Any, format_: Format, device: Device | None) -> None:
         self.sealed, self.device = SealedFile.open(source, format_), device
@@ -104,11 +106,9 @@ class _Seeking(_Plaintext):
         self.position = position
         return position
 
-    @public
     def readinto(self, buffer: Any) -> int:
         return self._fill(describe(buffer).memory[: self._left()])
 
-    @public
     def readall(self) -> bytes:
         data, memory = new_bytes(self._left())
         self._fill(memory)
@@ -124,6 +124,7 @@ class _Seeking(_Plaintext):
         return target.size
 
 
+@public_methods
 class _Flowing(_Plaintext):
     """Over a file that cannot seek, such as a pipe. Its end is verified only when it is reached."""
 
@@ -132,7 +133,6 @@ class _Flowing(_Plaintext):
         self.sealed: tuple[Payload, FileReader] = format_.open(header), reader
         self.device, self.held, self.done, self.ended = device, NOTHING, 0, False
 
-    @public
     def readinto(self, buffer: Any) -> int:
         if not (self.held.size or self.ended):
             self._open_more()
@@ -156,6 +156,7 @@ class _Abandoned(Exception):
     pass
 
 
+@public_methods
 class _Writer(io.BufferedIOBase):
     """Only the closing chunk makes a message valid, so it is written only when nothing has gone wrong.
 
@@ -180,7 +181,6 @@ class _Writer(io.BufferedIOBase):
     def tell(self) -> int:
         return self._size
 
-    @public
     def write(self, data: Any) -> int:
         memory = describe(data).memory
         with self._lock:
@@ -227,7 +227,6 @@ class _Writer(io.BufferedIOBase):
         """io's wrappers call this when they are collected, just before they close the file."""
         self._failed |= not self._entered
 
-    @public
     def _complete(self) -> None:
         with self._lock:
             ends, self._ends = self._ends, None
@@ -249,5 +248,5 @@ class _Writer(io.BufferedIOBase):
             ends.__exit__(_Abandoned, _Abandoned(), None)
             if reason:
                 warnings.warn(
-                    f"an encrypted file was not completed, since it was {reason}", RuntimeWarning, stacklevel=3
+                    f"an encrypted file was not completed, since it was {reason}", RuntimeWarning, stacklevel=4
                 )
