@@ -67,7 +67,7 @@ def test_with_no_terminal_the_data_is_not_taken_for_a_passphrase():
     assert (done.returncode, done.stdout) == (1, b"") and b"pass --passphrase-file" in done.stderr
 
 
-@pytest.mark.parametrize("text", ["correct horse", "correct horse\r\n", "correct horse\n\n"])
+@pytest.mark.parametrize("text", ["correct horse", "correct horse\r\n", "correct horse\n \n"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_passphrase_file_as_people_save_it(run, text, encoding):
     Path("saved").write_bytes(text.encode(encoding))
@@ -81,6 +81,12 @@ def test_a_passphrase_file_as_people_save_it(run, text, encoding):
 def test_a_passphrase_file_that_is_ambiguous(run, contents, words):
     Path("saved").write_bytes(contents)
     assert run("encrypt -p --passphrase-file saved data").failed_with(words)
+
+
+def test_white_space_around_a_passphrase_counts_and_is_pointed_out(run):
+    Path("saved").write_text("correct horse \n")
+    result = run("encrypt --passphrase-file saved data")
+    assert b"white space" in result.err and lc.decrypt(result.out, age.Passphrase("correct horse ")) == DATA
 
 
 @pytest.mark.parametrize("post_quantum", [False, True])

@@ -68,7 +68,9 @@ def as_ascii(peek: Peek, start: bytes) -> Peek:
 def decoded(text: Peek) -> Iterator[tuple[range, bytes]]:
     """In order, each run of lines and its bytes. Only the one spelling that age writes is accepted, with LF or CRLF."""
     if not (opening := _OPENING.match(text(0, 2 * _MOST_SPACE))):
-        raise AuthenticationError(f"the armor is damaged: its first line is not {BEGIN.decode().strip()}")
+        raise AuthenticationError(
+            f"the armor is damaged: it must start with {BEGIN.decode().strip()} and then LF or CRLF"
+        )
     at = opening.end()
     while (lines := _LINES.match(part := text(at, _STEP))) and lines.end():
         yield range(at, at + lines.end()), binascii.a2b_base64(lines[0])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import getpass
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from .._files.key_files import MAX_SIZE, text_of
 from .._messages.cobblestone import KEY_SIZES
 from .._messages.key_files import read_key_file
 from ..age import Identity, Passphrase, Recipient, read_identities, read_recipients
+from .common import warn
 from .inputs import refuse_key_as_input
 
 KeyFile = Annotated[
@@ -53,17 +55,18 @@ def _typed(prompt: str, option: str) -> str:
 
 
 def _written(name: str) -> str:
-    """White space counts, but for the line's ending."""
     if not os.path.lexists(path := _path(name)):
         raise ValueError("there is no such passphrase file; the option takes a file's name, and not the passphrase")
     with open(path, "rb") as file:
         data = file.read(MAX_SIZE + 1)
     try:
-        line = text_of(data, "strict").rstrip("\r\n")
+        line, *rest = re.split(r"[\r\n]", text_of(data, "strict"))
     except UnicodeError:
-        line = None
-    if line is None or len(data) > MAX_SIZE or "\n" in line or "\r" in line:
-        raise ValueError(f"{name}: a passphrase file is one line of Unicode text")
+        raise ValueError(f"{name}: a passphrase file is Unicode text, but this one is not") from None
+    if len(data) > MAX_SIZE or "".join(rest).strip():
+        raise ValueError(f"{name}: a passphrase file has one line, but this one has more")
+    if line != line.strip():
+        warn(f"{name}: the passphrase starts or ends with white space, which counts as part of it")
     return line
 
 
