@@ -52,6 +52,8 @@ def test_any_one_mistake_is_noticed():
         (lambda text: lc.decrypt(b"", text), SECRET, r"age.Identity\(text\)"),
         (lambda text: lc.decrypt(b"", [text]), SECRET, "not str"),
         (age.read_identities, SECRET, "looks like a key"),
+        (age.read_identities, f"# created today\n{SECRET}\n", "looks like a key"),
+        (lambda text: age.Passphrase(text, work_factor=23), SECRET, "at most 22"),
         (lc.Key.read, SECRET, "looks like a key"),
     ],
 )

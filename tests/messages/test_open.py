@@ -56,7 +56,7 @@ def test_any_seeks_and_reads_match_a_plain_files(kind, path, device_name):
 def test_writes_of_any_sizes(kind, path, device_name, small_buffer):
     source = random.Random(0)
     for total in 0, 1, CHUNK, 2 * CHUNK, 2 * CHUNK + 1, 4 * CHUNK, len(DATA):
-        for sizes in [total], [1, 999, CHUNK, 2 * CHUNK, 5 * CHUNK + 1]:
+        for sizes in [total], [5000], [1, 999, CHUNK, 2 * CHUNK, 5 * CHUNK + 1]:
             with lc.open(path, kind.key, "wb", device=device_name) as file:
                 while (at := file.tell()) < total:
                     part = DATA[at : min(at + source.choice(sizes), total)]

@@ -1,14 +1,17 @@
 """Sizes and offsets past 2 and 4 GiB. A test takes up to 9 GiB of memory, so they all go to one worker."""
 
 import hashlib
+import subprocess
 
 import numpy as np
 import pytest
-from Crypto.Cipher import AES
+from Crypto.Cipher import AES, ChaCha20_Poly1305
 
 import lanecrypt as lc
+import real_age
 import references
 from lanecrypt import hazmat
+from real_age import ALICE
 from samples import arguments, listed, matrix, noise
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("huge")]
@@ -127,6 +130,28 @@ def test_cobblestone_over_4_gib(place):
     assert checksum(opened()) == expected
     data.fill(0)
     lc.decrypt(sealed, key, out=data, device=place.device)
+    assert checksum(steps(place.get(data))) == expected
+
+
+def test_one_chacha20_poly1305_message_over_4_gib(place):
+    message, options = long_message(4 * GIB + 4321), arguments("chacha20-poly1305")
+    (reference := ChaCha20_Poly1305.new(key=options["key"], nonce=options["iv"])).update(options["aad"])
+    body = checksum(map(reference.encrypt, steps(message)))
+    sealed = place.get(hazmat.encrypt(place.put(message), "chacha20-poly1305", device=place.device, **options))
+    assert checksum(steps(sealed[:-16])) == body and sealed[-16:].tobytes() == reference.digest()
+
+
+def test_age_over_4_gib(place, tmp_path):
+    data = long_message(4 * GIB + 4321)
+    expected, data = checksum(steps(data)), place.put(data)
+    sealed = lc.encrypt(data, ALICE, device=place.device)
+    (tmp_path / "identity").write_text(ALICE.export())
+    command = ["bash", "-c", '"$0" -d -i "$1" | sha256sum', real_age.program(), tmp_path / "identity"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.writelines(steps(place.get(sealed)))
+        assert process.communicate()[0].startswith(expected.hex().encode())
+    data.fill(0)
+    lc.decrypt(sealed, ALICE, out=data, device=place.device)
     assert checksum(steps(place.get(data))) == expected
 
 

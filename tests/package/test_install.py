@@ -48,7 +48,9 @@ def test_an_install_does_the_main_job(source, tmp_path):
 
 def test_the_oldest_declared_versions_work(tmp_path, request):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = (each for name in ("columns", "dask", "opencl") for each in project["optional-dependencies"][name])
+    extras = (
+        each for name in ("columns", "dask", "opencl", "remote") for each in project["optional-dependencies"][name]
+    )
     floors = [each.replace(">=", "==") for each in (*project["dependencies"], *extras)]
     wanted = "blake3", "hypothesis", "pycryptodome", "pytest"
     tools = [each for each in project["optional-dependencies"]["test"] if each.startswith(wanted)]
@@ -58,7 +60,8 @@ def test_the_oldest_declared_versions_work(tmp_path, request):
 
     assert "ok" in run(python, ROOT / "examples" / "tour.py", ROOT / "LICENSE", cwd=tmp_path)
     assert "passed" in run(command, "selftest", "sha256", "aes-128-gcm", cwd=tmp_path)
-    files = [f"tests/test_{name}.py" for name in ("cli_sum", "columns", "dask", "table_csv", "table_parquet")]
+    names = "test_cli_sum", "test_columns", "test_dask", "test_table_csv", "test_table_parquet"
+    files = [next(ROOT.glob(f"tests/*/{name}.py")) for name in names]
     assert "passed" in run(python, "-m", "pytest", "-n", "auto", *files, cwd=ROOT)
     # Asked for last, so that a machine without OpenCL still checks the rest before it skips.
     assert "passed" in run(command, "selftest", "--device", request.getfixturevalue("opencl"), "sha256", cwd=tmp_path)

@@ -181,7 +181,12 @@ def test_a_fork_while_another_thread_loads_a_library(module, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "call", ["lc.encrypt(b'a', bytes(16))", "hazmat.encrypt(b'a', cipher='aes-128-ctr', key=bytes(16), iv=bytes(16))"]
+    "call",
+    [
+        pytest.param("lc.encrypt(b'a', lc.age.Identity.generate())", marks=pytest.mark.slow_without_gpu),
+        "lc.encrypt(b'a', bytes(16))",
+        "hazmat.encrypt(b'a', cipher='aes-128-ctr', key=bytes(16), iv=bytes(16))",
+    ],
 )
 def test_a_fork_while_openssl_sets_itself_up_on_another_thread(call):
     """The moment cannot be chosen, so many processes race their first call against forks."""

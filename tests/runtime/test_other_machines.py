@@ -116,7 +116,7 @@ def test_host_data_goes_to_a_gpu_only_if_that_can_compile(cuda, absent, used, tm
     import hashlib, sys
     sys.modules[sys.argv[1]] = None
     import numpy as np
-    import lanecrypt as lc
+    import lanecrypt as lc, lanecrypt._runtime
 
     with lc._runtime.find("cuda").queue():
         pass

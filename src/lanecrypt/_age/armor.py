@@ -20,7 +20,7 @@ _MOST_SPACE = 1024
 _STEP = 1 << 20
 
 _OPENING = re.compile(rb"\s{0,%d}%s\r?\n" % (_MOST_SPACE, BEGIN.strip()))
-_LINES = re.compile(rb"(?:[A-Za-z0-9+/]{64}\r?\n)*")
+_LINES = re.compile(rb"(?:[A-Za-z0-9+/]{64}\r?\n){1,1024}")
 _LAST_LINE = rb"(?:[A-Za-z0-9+/]{4}){0,15}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2}"
 _CLOSING = re.compile(rb"(?:(%s)\r?\n)?%s\s{0,%d}" % (_LAST_LINE, END.strip(), _MOST_SPACE))
 
@@ -72,9 +72,10 @@ def decoded(text: Peek) -> Iterator[tuple[range, bytes]]:
             f"the armor is damaged: it must start with {BEGIN.decode().strip()} and then LF or CRLF"
         )
     at = opening.end()
-    while (lines := _LINES.match(part := text(at, _STEP))) and lines.end():
-        yield range(at, at + lines.end()), binascii.a2b_base64(lines[0])
-        at += lines.end()
+    while _LINES.match(part := text(start := at, _STEP)):
+        while lines := _LINES.match(part, at - start):
+            yield range(at, start + lines.end()), binascii.a2b_base64(lines[0])
+            at = start + lines.end()
     if not (closing := _CLOSING.fullmatch(part)):
         raise AuthenticationError(
             f"the armor is damaged or cut short at character {at}: it must be lines of {_COLUMNS} base64 digits, "
@@ -97,9 +98,11 @@ class Index:
         self.size = self._starts.pop()
 
     def read_at(self, buffer: memoryview, offset: int) -> int:
-        run = self._runs[i := bisect_right(self._starts, offset) - 1]
+        size = min(len(buffer), _STEP)
+        first, last = (bisect_right(self._starts, at) - 1 for at in (offset, offset + size))
+        start, stop = self._runs[first].start, self._runs[last].stop
         try:
-            data = binascii.a2b_base64(self._text(run.start, len(run)))[offset - self._starts[i] :][: len(buffer)]
+            data = binascii.a2b_base64(self._text(start, stop - start))[offset - self._starts[first] :][:size]
         except binascii.Error:
             raise AuthenticationError("the file was changed while it was being read") from None
         buffer[: len(data)] = data

@@ -15,7 +15,7 @@ from .wrapping import SECRET_SIZE, X25519, Hybrid, Scrypt
 
 _KINDS: tuple[type[Hybrid | X25519], ...] = Hybrid, X25519
 """The longer prefixes come first."""
-_HIGHEST_WORK_FACTOR = 30
+_AGES_LIMIT, _HIGHEST_WORK_FACTOR = 22, 30
 
 
 def _parsed(text: object, secret: bool) -> tuple[type[Hybrid | X25519], bytes]:
@@ -109,7 +109,7 @@ class Passphrase(_Secret):
     __module__ = "lanecrypt.age"
 
     @public
-    def __init__(self, text: str | bytes, *, work_factor: int = 18, max_work_factor: int = 22) -> None:
+    def __init__(self, text: str | bytes, *, work_factor: int = 18, max_work_factor: int = _AGES_LIMIT) -> None:
         if not isinstance(text, str | bytes):
             raise TypeError(f"a passphrase is text, not {type(text).__name__}")
         if not text:
@@ -119,6 +119,8 @@ class Passphrase(_Secret):
         for name, factor in ("work_factor", work_factor), ("max_work_factor", max_work_factor):
             if type(factor) is not int or not 1 <= factor <= _HIGHEST_WORK_FACTOR:
                 raise ValueError(f"{name} is a whole number from 1 to {_HIGHEST_WORK_FACTOR}")
+        if work_factor > max(max_work_factor, _AGES_LIMIT):
+            raise ValueError(f"age opens a work factor of at most {_AGES_LIMIT}; for more, raise max_work_factor too")
         self._text = text.encode() if isinstance(text, str) else text
         self._work_factor, self._max_work_factor = work_factor, max_work_factor
 

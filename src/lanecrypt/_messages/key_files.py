@@ -26,14 +26,14 @@ T = TypeVar("T")
 
 _MOST_BYTES = 16 << 20
 """Of a list of keys, or of an encrypted key file: enough for the most recipients, in any encoding."""
-_LIKE_A_KEY = re.compile(r"[0-9a-f]{16,}|\s*age(-secret-key-|1)\S{50,}\s*", re.IGNORECASE)
+_LIKE_A_KEY = re.compile(r"^[0-9a-f]{16,}$|age-secret-key-\S{50}|^age1\w{58}", re.IGNORECASE)
 
 
 def _read(path: PathLike, parse: Callable[[bytes], T], most: int, identity: Any) -> T:
     """Errors name the file."""
     if not isinstance(name := os.fspath(path), str):
         raise TypeError("the path of a key file must be text, not bytes; for the bytes of a key, use Key(raw)")
-    if _LIKE_A_KEY.fullmatch(name) and not os.path.exists(name):
+    if _LIKE_A_KEY.search(name) and not os.path.exists(name):
         raise ValueError("there is no such key file, and its name looks like a key; put the key in a file")
     with reading(name) as file:
         reader = reader_of(file)

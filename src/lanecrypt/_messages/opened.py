@@ -30,6 +30,8 @@ _AHEAD, _FAR_AHEAD = 256 << 10, 4 << 20
 """What a small read brings with it: from a disk or an object, and over a network. Each is whole chunks."""
 _BEHIND = 4 << 20
 """Writes are gathered up to this."""
+_FEW = 16 << 10
+"""Fewer bytes than this are joined in Python first, since a queue would cost more than they do."""
 
 
 @overload
@@ -169,7 +171,7 @@ class _Writer(io.BufferedIOBase):
 
     def __init__(self, file: Any, payload: Payload, armor: bool, device: Device | None) -> None:
         self._payload, self._device, self._backlog = payload, device, Backlog(Queue.keep)
-        self._size = self._chunks = 0
+        self._size, self._chunks, self._few = 0, 0, bytearray()
         self._lock, self._process, self._handled = threading.Lock(), os.getpid(), sys.exception()
         with ExitStack() as stack:
             self._take = stack.enter_context(file_outlet(stack.enter_context(writing(file)), payload.header, armor))
@@ -182,19 +184,26 @@ class _Writer(io.BufferedIOBase):
         return self._size
 
     def write(self, data: Any) -> int:
-        memory = describe(data).memory
+        memory = None if type(data) is bytes and len(data) < _FEW else describe(data).memory
         with self._lock:
             if self._failed or self.closed:
                 raise ValueError("the encrypted file is closed" if self.closed else "an earlier write to it failed")
             self._refuse_other_process()
-            self._failed = True
-            with _queue(self._device, memory) as queue:
-                for run in self._backlog.feed(
-                    queue, memory, _BEHIND, 1
-                ):  # The last chunk must wait to be known as such.
+            self._failed, size = True, len(data) if memory is None else memory.size
+            if memory is None:
+                self._few += data
+            if memory is not None or len(self._few) >= 16 * _FEW:
+                self._feed(memory or NOTHING)
+            self._size, self._failed = self._size + size, False
+        return size
+
+    def _feed(self, memory: Memory) -> None:
+        """The small writes so far, and then this. The last chunk must wait until it is known to be the last."""
+        few, self._few = of_bytes(bytes(self._few)), bytearray()
+        for each in (each for each in (few, memory) if each.size):
+            with _queue(self._device, each) as queue:
+                for run in self._backlog.feed(queue, each, _BEHIND, 1):
                     self._seal(queue, run, False)
-            self._size, self._failed = self._size + memory.size, False
-        return memory.size
 
     def _seal(self, queue: Queue, run: Memory, closes: bool) -> None:
         first, self._chunks = self._chunks, self._chunks + run.size // self._payload.framing.chunk_size
@@ -234,10 +243,12 @@ class _Writer(io.BufferedIOBase):
             if ends is None:
                 return
             self._refuse_other_process()
-            with ends, _queue(self._device, self._backlog.room) as queue:
+            with ends:
                 if self._failed:
                     raise Error("the encrypted file was not completed, since writing to it failed or was given up")
-                self._seal(queue, self._backlog.held(queue), True)
+                self._feed(NOTHING)
+                with _queue(self._device, self._backlog.room) as queue:
+                    self._seal(queue, self._backlog.held(queue), True)
             del self._payload, self._backlog
 
     def _abandon(self, reason: str = "") -> None:
