@@ -14,7 +14,7 @@ from typing import Any
 from .._first_use import FIRST_USE, library
 from .atomic import draft_name
 
-_RANGE = 4 << 20
+_RANGE = 2 << 20
 """A longer read is made of ranges of about this size, which are all asked for at once."""
 
 

@@ -90,7 +90,7 @@ def plan(queue: Queue, source: Memory | Reader, transform: Transform | None, sin
     if isinstance(source, Reader) and not size:
         return Plan(PIECE // 2 if queue.space else min(count << 20, PIECE // 2))
     if source.readers:  # A network is slow to answer, and a file object keeps the interpreter's lock.
-        return Plan(PIECE // 2 if source.readers > 1 else PIECE // 8, source.readers, apart)
+        return Plan(PIECE // 4, source.readers, apart)
     if queue.space is None and apart:  # Each thread reads and seals pieces of its own.
         return Plan(4 << 20 if count > 4 else 1 << 20, min(count, 24) + 2 * to_host, True)
     if queue.space is None:
