@@ -1,5 +1,6 @@
 """A type checker can use the public signatures: it accepts the manual's examples, and refuses mistakes."""
 
+import ast
 import inspect
 import subprocess
 import sys
@@ -62,3 +63,11 @@ def test_mypy_accepts_the_examples_and_refuses_mistakes(tmp_path):
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900).stdout
     refused = {line.partition(": error")[0] for line in report.splitlines() if ": error" in line}
     assert refused == {f"mistakes.py:{2 + i}" for i in range(len(MISTAKES))}, report
+
+
+def test_the_names_that_load_on_first_use_are_those_that_a_checker_sees():
+    imports = [each for each in ast.walk(ast.parse(inspect.getsource(lc))) if isinstance(each, ast.ImportFrom)]
+    seen = {alias.name: each.module for each in imports for alias in each.names if each.level and each.module}
+    listed = {name: module for module, names in lc._NAMES.items() for name in names.split()}
+    assert listed == {name: module for name, module in seen.items() if module not in ("_errors", "_first_use")}
+    assert {*lc.__all__, "open"} <= {*dir(lc)} and all(hasattr(lc, name) for name in dir(lc))

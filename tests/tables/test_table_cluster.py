@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+import lanecrypt as lc
+from real_age import ALICE
 from table_support import HMAC_KEY, HMAC_KEYED, KEY, KEYED, hashed, keyed, opened, table_fixture  # noqa: F401
 
 pa = pytest.importorskip("pyarrow")
@@ -59,6 +61,13 @@ def test_only_the_workers_read_the_keys(table, cluster, monkeypatch):
     for name in NAMES:
         assert column(f"out/{name}", "a") == [keyed(name), None]
         assert [opened(value) for value in column(f"out/{name}", "b")] == [name.encode(), None]
+
+
+def test_the_workers_open_an_encrypted_key_file(table, cluster):
+    Path("identity").write_text(ALICE.export())
+    Path("key.age").write_bytes(lc.encrypt(KEY.hex().encode(), ALICE))
+    assert not table(f"in out --encrypt b --key-file key.age -i identity {cluster}")
+    assert opened(column(f"out/{NAMES[0]}", "b")[0]) == NAMES[0].encode()
 
 
 def test_a_short_hmac_key_on_the_workers_is_warned_of_once(table, cluster):

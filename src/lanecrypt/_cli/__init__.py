@@ -22,8 +22,9 @@ _COMMANDS = {
     "table": "tables.command", "fingerprint": "fingerprint", "bench": "bench", "devices": "machine",
     "selftest": "machine", "raw": "ciphers",
 }  # fmt: skip
-"""The module of each. Loading them all would take longer than encrypting a gigabyte."""
+"""The module of each, so that only the one in use is loaded."""
 
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 _EXPECTED = Error, ValueError, TypeError, OSError, ImportError, MemoryError
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 """What a shell reports for a program that SIGINT or SIGPIPE ended."""
@@ -59,9 +60,15 @@ def app_for(command: str = "") -> typer.Typer:
 
 
 def run() -> int:
-    """`main`, as a process of its own. NumPy's idle threads and the collector would take a fifth of a short run."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)
+    """`main`, as a process of its own, which starts and ends sooner without NumPy's idle threads and the collector."""
+    ours = _BLAS_THREADS not in os.environ
+    os.environ.setdefault(_BLAS_THREADS, "1")
+    gc.disable()
+    app_for(*sys.argv[1:2])
+    gc.freeze()
+    gc.enable()
+    if ours:
+        del os.environ[_BLAS_THREADS]
     try:
         return main()
     finally:

@@ -150,8 +150,8 @@ def recipients_of(texts: Sequence[str] | None, files: Sequence[str] | None) -> l
 
 
 def checked_files(inputs: Sequence[str], *files: str | Sequence[str] | None) -> list[str]:
-    """The files that keys come from, none of which may be an input."""
-    names = [_path(name) for each in files for name in ([each] if isinstance(each, str) else each or ())]
+    """The files that keys come from, none of which may be an input. In a list, "-" is standard input."""
+    names = [name for each in files for name in ([each] if isinstance(each, str) else map(_path, each or ()))]
     for name in names:
         refuse_key_as_input(name, *inputs)
     return names

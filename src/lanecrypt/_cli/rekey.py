@@ -54,7 +54,9 @@ def rekey(
     if "-" in files:
         raise ValueError("rekey replaces a file, so it cannot take standard input")
     keyring = Keyring(identity, passphrase_file)
-    checked_files(files, key_file, new_key_file, keyring.files, new_passphrase_file, recipients_file)
+    checked_files(
+        files, key_file, new_key_file, keyring.files, new_passphrase_file and [new_passphrase_file], recipients_file
+    )
     old = keyring.reading_key(key_file, " that opens it now")
     if new_key_file:
         new: object = keyring.sealing_key(new_key_file)

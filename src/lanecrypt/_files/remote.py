@@ -16,6 +16,8 @@ from .atomic import draft_name
 
 _RANGE = 2 << 20
 """A longer read is made of ranges of about this size, which are all asked for at once."""
+_PART = 20 << 20
+"""Of an upload to S3, unless the user has chosen. Its libraries hold several copies of each."""
 
 
 def is_url(name: str) -> bool:
@@ -114,7 +116,8 @@ def upload(remote: Remote) -> Iterator[io.RawIOBase]:
     with remote.blamed():
         if remote.name.endswith("/") or (not held_back and system.isdir(remote.path)):
             raise IsADirectoryError
-        file = system.open(draft, "wb", autocommit=not held_back)
+        unset = held_back and "default_block_size" not in system.storage_options
+        file = system.open(draft, "wb", _PART if unset else None, autocommit=not held_back)
     try:
         yield _Upload(remote, file)
         with remote.blamed():

@@ -27,7 +27,7 @@ from .pipeline import Consumer, pipe
 from .stored import SealedFile
 
 _AHEAD, _FAR_AHEAD = 256 << 10, 4 << 20
-"""What a small read brings with it: from a disk or an object, and over a network. Each is whole chunks."""
+"""What a small read brings with it: from a disk or an object, and over a network."""
 _BEHIND = 4 << 20
 """Writes are gathered up to this."""
 _FEW = 16 << 10

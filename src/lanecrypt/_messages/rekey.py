@@ -29,7 +29,7 @@ def rekey(
 ) -> None:  # fmt: skip
     """Replace the file at a path or a URL, atomically, with one that `new` opens. No plaintext is written anywhere.
 
-    Every chunk is verified first. From age to age only the header is new, unless you ask to `reencrypt`: so whoever
+    Every chunk is verified. From age to age only the header is new, unless you ask to `reencrypt`: so whoever
     could open an earlier copy can open this one. `context` is that of whichever side is Cobblestone, unless the new
     one has a `new_context`. Armor is kept from age to age, unless `armor` says otherwise.
     """

@@ -80,7 +80,7 @@ def chacha_chunks(
             mac = Mac(Field(), one_time_key)
             mac.add(digits)
             chunks.close(chunk, join(mac.tag(0, given.size)), decrypt, source, sink, failed)
-        barrier()
+        barrier()  # After the branch, or PoCL would take the first thread's for all.
 
 
 def chacha_segments(
@@ -111,7 +111,7 @@ def chacha_segments(
                 mac.add(digits)
                 mac.advance(following, following)
                 add_into(sums.slice(SUM_SIZE * index, SUM_SIZE), mac.digits())
-            barrier()  # Without one, PoCL takes the first thread's branch for all.
+            barrier()
 
 
 def chacha_tag(target: Target, /, associated: Pointer, size: Word, total: Pointer, counter: Keys, key: Keys) -> None:
