@@ -1,7 +1,6 @@
 """`lc.open`, and the libraries that people will hand it to."""
 
 import contextlib
-import gc
 import io
 import os
 import random
@@ -170,7 +169,6 @@ def test_an_exception_leaves_no_valid_short_file(kind, path, job, small_buffer):
     for target in path, path.with_name("new"), (sink := io.BytesIO()):
         with pytest.raises(KeyError):
             job(lambda: lc.open(target, kind.key, "wb"))  # noqa: B023
-    gc.collect()
     assert path.read_bytes() == b"earlier" and os.listdir(path.parent) == [path.name]
     with pytest.raises(lc.AuthenticationError):
         lc.decrypt(sink.getvalue(), kind.key)

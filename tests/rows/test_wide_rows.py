@@ -178,6 +178,7 @@ def test_digests_of_rows_longer_than_a_window(device, library, name, small_windo
 @everywhere
 @pytest.mark.parametrize("own_keys", [False, True])
 @pytest.mark.parametrize("name", ["aes-128-ctr", "aes-192-cbc", "des-ecb"])
+@pytest.mark.slow_without_gpu
 def test_cipher_rows_longer_than_a_window(device, library, name, own_keys, small_windows):
     for longest in 7 * WINDOW - 1, 7 * WINDOW, 7 * WINDOW + 1:
         messages = messages_of([*IN_WINDOWS, longest])

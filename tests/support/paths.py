@@ -129,6 +129,8 @@ def on_paths(names, *, rows=False, paths=PATHS):
             marks = [pytest.mark.xdist_group(f"{back_end(path)}-{name.removeprefix('hmac-')}")]
             if PATHS[path].sample and name not in PATHS[path].sample.split():
                 marks.append(pytest.mark.slow)
+            if path == "opencl" and rows and name in aes("cbc", "gcm"):  # Each has many variants.
+                marks.append(pytest.mark.slow_without_gpu)
             cases.append(pytest.param(path, name, marks=marks, id=f"{path}-{name}"))
     return pytest.mark.parametrize(("device", "name"), cases, indirect=["device"])
 
