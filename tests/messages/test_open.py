@@ -15,6 +15,7 @@ import lanecrypt as lc
 import real_age
 from both_formats import in_both_formats
 from lanecrypt._messages import opened
+from paths import rarely_on_pocl
 from processes import python
 from real_age import ALICE, CHUNK
 from samples import flipped, noise
@@ -33,6 +34,7 @@ def small_buffer(monkeypatch):
 
 
 @in_both_formats
+@rarely_on_pocl
 def test_any_seeks_and_reads_match_a_plain_files(kind, path, device_name):
     path.write_bytes(kind.seal(DATA))
     source, plain = random.Random(0), io.BytesIO(DATA)
@@ -52,6 +54,7 @@ def test_any_seeks_and_reads_match_a_plain_files(kind, path, device_name):
 
 
 @in_both_formats
+@rarely_on_pocl
 def test_writes_of_any_sizes(kind, path, device_name, small_buffer):
     source = random.Random(0)
     for total in 0, 1, CHUNK, 2 * CHUNK, 2 * CHUNK + 1, 4 * CHUNK, len(DATA):

@@ -11,6 +11,7 @@ import real_age
 import references
 from both_formats import KINDS
 from lanecrypt._messages import formats
+from paths import rarely_on_pocl
 from pieces import use_pieces_of
 from real_age import ALICE, BOB, CHUNK, EVE, QUICK
 from samples import flipped, noise
@@ -25,6 +26,7 @@ def path(tmp_path):
 
 
 @pytest.mark.parametrize(("old", "new"), PAIRS)
+@rarely_on_pocl
 def test_between_any_two_kinds_at_every_edge(old, new, path, device_name, monkeypatch):
     use_pieces_of(monkeypatch, 8)
     for size, reencrypt in product([0, 1, 16384, CHUNK, 2 * CHUNK, 2 * CHUNK + 1, 4 * CHUNK, len(DATA)], (False, True)):

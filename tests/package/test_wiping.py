@@ -17,6 +17,7 @@ from lanecrypt._runtime import Memory, find, of_array
 from lanecrypt._runtime import queue as queues
 from lanecrypt._runtime.backends import cpu
 from lanecrypt._runtime.backends.cuda_driver import driver
+from paths import HAS_GPU, rarely_on_pocl
 from pieces import use_pieces_of
 from real_age import ALICE
 from samples import flipped, matrix, noise
@@ -160,6 +161,7 @@ class Buffers:
 
 
 @pytest.mark.parametrize("name", CALLS)
+@rarely_on_pocl
 def test_every_buffer_is_wiped(device_name, name, tmp_path, monkeypatch):
     """The larger size goes through pinned memory, and through the threads of a stream."""
     monkeypatch.chdir(tmp_path)
@@ -216,7 +218,7 @@ def test_no_error_keeps_a_key_alive_wherever_it_arises(name, tmp_path, monkeypat
     monkeypatch.setattr(cobblestone, "derive", lambda *given: keys.add((made := derive(*given))[0]) or made)
     CALLS[name](data, KEY)
     steps, errors = failing_at(0, lambda: CALLS[name](data, KEY)), 0
-    for step in range(1, steps, 1 + steps // 1000):
+    for step in range(1, steps, 1 + steps // (1000 if HAS_GPU else 400)):
         if isinstance(error := failing_at(step, lambda: CALLS[name](data, KEY)), BaseException):
             errors += 1
             assert not any(type(each) is bytes and each in keys for each in reachable(error)), step

@@ -165,6 +165,7 @@ def small_windows(monkeypatch):
 
 @everywhere
 @pytest.mark.parametrize("name", ["sha256", "hmac-sha512"])
+@pytest.mark.slow_without_gpu
 def test_digests_of_rows_longer_than_a_window(device, library, name, small_windows):
     options = {"key": hash_key(name), "device": device}
     for longest in 7 * WINDOW - 1, 7 * WINDOW, 7 * WINDOW + 1:

@@ -14,7 +14,9 @@ SHARED_KIB = {"sm_75": 64, "sm_90": 227, "sm_120": 99}
 _DES = DES[0], "ecb", False, False
 
 
-@pytest.fixture(params=SHARED_KIB)
+@pytest.fixture(
+    params=[pytest.param(name, marks=[pytest.mark.slow_without_gpu] * (name != "sm_75")) for name in SHARED_KIB]
+)
 def architecture(request):
     try:
         compiler_version()

@@ -140,6 +140,12 @@ def on_back_ends(names):
     return on_paths(names, paths=BACK_ENDS)
 
 
+def rarely_on_pocl(test):
+    """Give a test `device_name`, but with no GPU leave OpenCL to --slow."""
+    names = ["cpu", pytest.param("opencl", marks=pytest.mark.slow_without_gpu), "cuda"]
+    return pytest.mark.parametrize("device_name", names, indirect=True)(test)
+
+
 def on_host_and_in(*resident):
     """Host arrays on each back end, and arrays of these libraries on their GPU."""
     on_gpu = [pytest.param("cuda", name, marks=pytest.mark.xdist_group(name)) for name in resident]
