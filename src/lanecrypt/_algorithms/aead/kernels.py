@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 from ..._ir.control import Variable, when
 from ..._ir.memory import Keys, Pointer, Public
 from ..._ir.words import Value, Word, byteswap, join, minimum, reveal, select, word
 from ..._kernels.access import LaneReader, read, write
-from ..._kernels.rows import Rows
+from ..._kernels.rows import Rows, segments
 
 TAG_SIZE, NONCE_SIZE = 16, 12
 
@@ -49,6 +50,28 @@ class Chunks:
             write(made, 0, tag)
         with when(decrypt != 0), when(differs(tag, read(stored, 0, TAG_SIZE))):
             failed.store(0, word(1))
+
+
+class Segment(NamedTuple):
+    """The part of a row's text that a team takes, and how many bytes of the text lie before and after it."""
+
+    row: Word
+    given: Pointer
+    made: Pointer
+    before: Word
+    after: Word
+
+
+def text_segments(decrypt: Word, rows: Rows, out: Rows, header: Word, shortest: Word, parts: Word) -> Iterator[Segment]:
+    """This team's, among the texts of `shortest` bytes or more. A sealed row's text follows a `header`."""
+    skip = select(decrypt != 0, header, 0)
+    for index, start, stop in segments(out, parts):
+        given, made = rows.row(index), out.row(index)
+        size = minimum(word(given.size), made.size)
+        end = minimum(stop, size)
+        with when((size >= shortest) & (start < end)):
+            ends = given.slice(skip + start, end - start), made.slice(header - skip + start, end - start)
+            yield Segment(index, *ends, start, size - end)
 
 
 class SealedLanes:

@@ -11,11 +11,11 @@ from ..._ir.program import Target
 from ..._ir.words import Value, Word, alike, join, maximum, minimum, select, word
 from ..._kernels.access import LaneReader, available, either, read, write, zero_past, zeros
 from ..._kernels.lanes import Lanes
-from ..._kernels.rows import Order, Rows, segments
+from ..._kernels.rows import Order, Rows
 from ..._primitives import chacha20
 from ..._primitives.chacha20 import BLOCK_SIZE
 from ..._primitives.poly1305 import Field, Number
-from ..aead.kernels import NONCE_SIZE, Chunks, SealedLanes
+from ..aead.kernels import NONCE_SIZE, Chunks, SealedLanes, text_segments
 from .horner import horner_for
 from .mac import SUM_SIZE, Mac, add_into, field_for, halves, looped_rounds, small_block, spread, times_power
 from .tiles import tiling_for
@@ -89,7 +89,7 @@ def chacha_segments(
     before: Word, after: Word, sums: Pointer, own_keys: Word, counter: Keys, key: Keys,
 ) -> None:  # fmt: skip
     """See `KeyedAead.launch_segments`. Its `counter` is the nonce."""
-    pass_, skip = _Pass(target, decrypt), select(decrypt != 0, header, 0)
+    pass_ = _Pass(target, decrypt)
 
     def own_or_common(own: Word, listed: Rows, common: Keys, size: int) -> list[Word]:
         (both,) = either(
@@ -97,21 +97,16 @@ def chacha_segments(
         )
         return both.split()
 
-    for index, start, stop in segments(out, parts):
-        given, made = rows.row(index), out.row(index)
-        size = minimum(word(given.size), made.size)
-        end = minimum(stop, size)
-        with when((size >= shortest) & (start < end)):
-            nonce = own_or_common(ivs.count != 0, ivs, counter, NONCE_SIZE)
-            state = _state(own_or_common(own_keys != 0, key_rows, key, KEY_SIZE), nonce)
-            ends = given.slice(skip + start, end - start), made.slice(header - skip + start, end - start)
-            digits = pass_.run(*ends, state, one_time_key := small_block(state(0)), before + start)
-            with when(thread() == 0):
-                mac, following = Mac(Field(), one_time_key), word(_blocks(size - end + after))
-                mac.add(digits)
-                mac.advance(following, following)
-                add_into(sums.slice(SUM_SIZE * index, SUM_SIZE), mac.digits())
-            barrier()
+    for index, given, made, start, rest in text_segments(decrypt, rows, out, header, shortest, parts):
+        nonce = own_or_common(ivs.count != 0, ivs, counter, NONCE_SIZE)
+        state = _state(own_or_common(own_keys != 0, key_rows, key, KEY_SIZE), nonce)
+        digits = pass_.run(given, made, state, one_time_key := small_block(state(0)), before + start)
+        with when(thread() == 0):
+            mac, following = Mac(Field(), one_time_key), word(_blocks(rest + after))
+            mac.add(digits)
+            mac.advance(following, following)
+            add_into(sums.slice(SUM_SIZE * index, SUM_SIZE), mac.digits())
+        barrier()
 
 
 def chacha_tag(target: Target, /, associated: Pointer, size: Word, total: Pointer, counter: Keys, key: Keys) -> None:

@@ -57,7 +57,8 @@ class _Keyed(KeyedAead):
     long_row, part, sum_size = 1024, 8 << 10, 16
 
     def __init__(self, key_size: int, keys: Memory, decrypt: bool) -> None:
-        self.key_size, self.keys, self.decrypt = key_size, keys, decrypt
+        super().__init__(keys, decrypt)
+        self.key_size = key_size
 
     def start(self, queue: Queue, iv: bytes, aad: Memory, size: int) -> CipherState:
         if len(iv) == NONCE_SIZE:

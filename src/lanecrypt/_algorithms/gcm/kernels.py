@@ -23,8 +23,8 @@ from ..._ir.memory import Keys, Pointer, Public, shared
 from ..._ir.program import Target
 from ..._ir.words import Value, Word, byteswap, constant, join, maximum, minimum, select, word
 from ..._kernels.access import Tile, available, either, read, zero_past, zeros
-from ..._kernels.rows import Rows, segments
-from ..aead.kernels import NONCE_SIZE, Chunks
+from ..._kernels.rows import Rows
+from ..aead.kernels import NONCE_SIZE, Chunks, text_segments
 from ..aes import cores
 from ..aes.cipher import store_schedule
 from ..aes.cores import aes_core
@@ -197,21 +197,15 @@ def gcm_segments(
 ) -> None:  # fmt: skip
     """See `KeyedAead.launch_segments`. Its `counter` is J0."""
     pass_ = _Pass(target, key_size, decrypt, keys)
-    skip = select(decrypt != 0, header, 0)
-    for index, start, stop in segments(out, parts):
-        given, made = rows.row(index), out.row(index)
-        size = minimum(word(given.size), made.size)
-        end = minimum(stop, size)
-        with when((size >= shortest) & (start < end)):
-            (first,) = either(
-                ivs.count == 0 if public_count else True,
-                lambda: [counter.load(0, 32, 4)],
-                lambda: [first_counter(read(ivs.row(index).slice(0, NONCE_SIZE), 0, 16))],
-                [zeros(16)],
-            )
-            ends = given.slice(skip + start, end - start), made.slice(header - skip + start, end - start)
-            total = pass_.run(*ends, first, (before + start >> 4).to(32), public_count)
-            add_into(sums, 16 * index, pass_.field.advance(total, hash_key(keys), [(size - end + after + 15) // 16]))
+    for index, given, made, start, rest in text_segments(decrypt, rows, out, header, shortest, parts):
+        (first,) = either(
+            ivs.count == 0 if public_count else True,
+            lambda: [counter.load(0, 32, 4)],
+            lambda: [first_counter(read(ivs.row(index).slice(0, NONCE_SIZE), 0, 16))],
+            [zeros(16)],
+        )
+        total = pass_.run(given, made, first, (before + start >> 4).to(32), public_count)
+        add_into(sums, 16 * index, pass_.field.advance(total, hash_key(keys), [(rest + after + 15) // 16]))
 
 
 def _hash_bytes(target: Target, keys: Keys, data: Pointer) -> Word:
