@@ -14,7 +14,6 @@ from .header import MOST_STANZAS, Header, Stanza, damaged
 from .wrapping import SECRET_SIZE, X25519, Hybrid, Scrypt
 
 _KINDS: tuple[type[Hybrid | X25519], ...] = Hybrid, X25519
-"""The longer prefixes come first."""
 _AGES_LIMIT, _HIGHEST_WORK_FACTOR = 22, 30
 
 
@@ -137,7 +136,7 @@ AgeKey: TypeAlias = Recipient | Identity | Passphrase
 
 def check_writers(keys: Sequence[AgeKey]) -> Sequence[Recipient] | Passphrase:
     """Those whom a file may be written to together. An identity stands for its recipient."""
-    recipients = [each.recipient if isinstance(each, Identity) else each for each in dict.fromkeys(keys)]
+    recipients = [*dict.fromkeys(each.recipient if isinstance(each, Identity) else each for each in keys)]
     if isinstance(recipients[0], Passphrase) and len(recipients) == 1:
         return recipients[0]
     public_keys = [each for each in recipients if isinstance(each, Recipient)]
@@ -145,7 +144,7 @@ def check_writers(keys: Sequence[AgeKey]) -> Sequence[Recipient] | Passphrase:
         raise ValueError("a file with a passphrase can have no other passphrase or recipient")
     if len({each.post_quantum for each in public_keys}) > 1:
         raise ValueError("post-quantum and classical recipients cannot share a file, which is as weak as its weakest")
-    if len(public_keys := [*dict.fromkeys(public_keys)]) > MOST_STANZAS:
+    if len(public_keys) > MOST_STANZAS:
         raise ValueError(f"a file has at most {MOST_STANZAS} recipients; encrypt a key file to each group instead")
     return public_keys
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 from .._age import header as headers
-from .._age.armor import Peek
+from .._age.armor import Peek, is_armored
 from .._age.header import INTRO, MOST_BYTES, Header, hkdf
 from .._age.keys import AgeKey, Passphrase, Recipient, unwrap, wrap, wrapped_size
 from .._age.wrapping import FILE_KEY_SIZE
@@ -27,7 +27,7 @@ _END = re.compile(rb"\n---[^\n]*\n.{%d}" % SALT_SIZE, re.DOTALL)
 class Age(Format):
     """It writes to the `writers`, and reads with the `readers`."""
 
-    aead, lead, armors = CHACHA20_POLY1305, 4096, True
+    aead, lead = CHACHA20_POLY1305, 4096
 
     def __init__(self, writers: Sequence[Recipient] | Passphrase = (), readers: Sequence[AgeKey] = ()) -> None:
         self._writers, self._readers = writers, readers
@@ -36,6 +36,9 @@ class Age(Format):
         file_key, salt = os.urandom(FILE_KEY_SIZE), os.urandom(SALT_SIZE)
         framing = _framing(headers.FRAME_SIZE + wrapped_size(self._writers) + SALT_SIZE)
         return self._payload(partial(self._header, file_key, salt), framing, file_key, salt)
+
+    def is_armored(self, start: bytes) -> bool:
+        return is_armored(start)
 
     def header_of(self, start: bytes, peek: Peek) -> bytes:
         if not start.startswith(INTRO):

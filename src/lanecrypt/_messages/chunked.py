@@ -60,8 +60,10 @@ class Format(ABC):
     aead: Aead
     lead: int
     """How much of a ciphertext to read at first."""
-    armors = False
-    """Whether it has a form in text."""
+
+    def is_armored(self, start: bytes) -> bool:
+        """Whether a ciphertext that starts so is in its form in text, if it has one."""
+        return False
 
     @abstractmethod
     def begin(self) -> Payload:
@@ -127,7 +129,7 @@ class Sealer(Transform):
 
     def __init__(self, framing: Framing, keyed: KeyedCipher, base_nonce: bytes, first: int, closes: bool) -> None:
         self.framing, self.keyed, self.base_nonce, self.first, self.closes = framing, keyed, base_nonce, first, closes
-        self.unit = framing.stride if isinstance(self, Opener) else framing.chunk_size
+        self.unit = framing.chunk_size
 
     def size(self, size: int, last: bool) -> int:
         return size + self.framing.tag_size * self.framing.chunk_count(size, last and self.closes)
@@ -146,6 +148,12 @@ class Sealer(Transform):
 class Opener(Sealer):
     """The way back. No piece gets past it unverified, but a sink that it writes to directly must then be wiped."""
 
+    def __init__(
+        self, framing: Framing, keyed: KeyedCipher, base_nonce: bytes, first: int = 0, closes: bool = True
+    ) -> None:
+        super().__init__(framing, keyed, base_nonce, first, closes)
+        self.unit = framing.stride
+
     def size(self, size: int, last: bool) -> int:
         framing = self.framing
         if not (last and self.closes):
@@ -162,7 +170,7 @@ class Salvager(Opener):
     """For a stream, which gets every chunk before the damage and then the error, however the pieces were cut."""
 
     def __init__(self, framing: Framing, keyed: KeyedCipher, base_nonce: bytes) -> None:
-        super().__init__(framing, keyed, base_nonce, 0, True)
+        super().__init__(framing, keyed, base_nonce)
         self._faults: dict[int, str] = {}  # By where the piece's plaintext starts.
         self._passed_on = 0
 

@@ -60,7 +60,7 @@ def _peek(source: Memory, at: int, size: int) -> bytes:
 def header_and_whole(queue: Queue, format_: Format, source: Memory) -> tuple[bytes, Memory]:
     """A ciphertext's header, and all of it without any armor."""
     start = queue.read(source[: format_.lead])
-    if format_.armors and armor.is_armored(start):
+    if format_.is_armored(start):
         index = armor.Index(armor.as_ascii(partial(_peek, source), start))
         source = FileBytes(Extent(index.read_at, 0, index.size, source.readers), AuthenticationError)
         start = queue.read(source[: format_.lead])
@@ -70,7 +70,7 @@ def header_and_whole(queue: Queue, format_: Format, source: Memory) -> tuple[byt
 def header_and_rest(format_: Format, reader: FileReader) -> tuple[bytes, FileReader]:
     """The same for a stream, with a reader of what follows the header."""
     start = reader.peek(0, format_.lead)
-    if format_.armors and armor.is_armored(start):
+    if format_.is_armored(start):
         reader = InOrder(_Dearmored(reader, start))
         start = reader.peek(0, format_.lead)
     reader.skip(len(header := format_.header_of(start, reader.peek)))

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from math import lcm
 
-from .._age.armor import is_armored
 from .._files.descriptors import names_descriptor
 from .._files.locations import is_name, reading, writing
 from .._keys import fetched
@@ -51,7 +50,7 @@ def replace(
     writer = writer_for(new, new_context, bool(armor))
     with ExitStack() as output, reading(path, pipes=False) as file, place(device, NOTHING).queue() as queue:
         if armor is None:
-            armor = reader.armors and writer.armors and is_armored(PlainFile(file).read(range(reader.lead)))
+            armor = isinstance(writer, Age) and reader.is_armored(PlainFile(file).read(range(reader.lead)))
         header, chunks = header_and_chunks(file, reader)
         if isinstance(reader, Age) and isinstance(writer, Age) and not reencrypt:
             payload, header = reader.passed_to(writer, header)

@@ -8,7 +8,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from .._age.armor import armored_size, is_armored
+from .._age.armor import armored_size
 from .._algorithms.openssl import at_once
 from .._interop.arrays.data import Output, exact
 from .._interop.arrays.tensors import describe
@@ -100,7 +100,7 @@ def decrypt(
 ) -> Native:  # fmt: skip
     """Decrypt what `encrypt` wrote. Any change to it raises AuthenticationError, and leaves no plaintext in `out`."""
     format_ = reader_for(key, context)
-    if type(data) is bytes and (openssl := at_once(format_.aead, data, out, device)) and not is_armored(data[:2048]):
+    if type(data) is bytes and (openssl := at_once(format_.aead, data, out, device)) and not format_.is_armored(data):
         header = format_.header_of(data, lambda at, size: b"")
         format_.framing_after(header).opened_size(len(data))
         return format_.open(header).at_once(openssl, data[len(header) :], True)
