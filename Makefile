@@ -15,7 +15,7 @@ CUDA ?= $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,n
 # Without a GPU the tests still compile every kernel with NVRTC, which macOS does not have.
 TEST_CUDA := $(or $(CUDA),$(if $(filter Linux,$(shell uname)),cuda13))
 # This PyTorch is built for CUDA 13, so it is left out beside CUDA 12, and its tests are skipped.
-TEST_ARRAYS := $(if $(filter cuda12,$(CUDA)),,torch==2.13.0) $(if $(CUDA),cupy-$(CUDA)x)
+TEST_ARRAYS := $(if $(filter cuda12,$(CUDA)),,torch==2.13.0 accelerate) $(if $(CUDA),cupy-$(CUDA)x)
 
 .PHONY: run test lint clean
 

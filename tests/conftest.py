@@ -74,6 +74,17 @@ def opencl():
 
 
 @pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def to(request, torch):
+    """Each place for PyTorch's tensors."""
+    return _require(request.param)
+
+
+@pytest.fixture
 def library(request):
     """A kind of array, chosen with `array_libraries.in_libraries`."""
     if request.param in ON_GPU:

@@ -18,36 +18,47 @@ __all__ = [
     "Hasher",
     "Key",
     "Ragged",
+    "TensorReader",
+    "TensorSlice",
     "age",
     "decrypt",
+    "decrypt_folder",
     "decrypt_rows",
     "decrypt_stream",
     "devices",
     "digest",
     "digest_rows",
     "encrypt",
+    "encrypt_folder",
     "encrypt_rows",
     "encrypt_stream",
     "fingerprint",
     "generate_key",
     "hasher",
     "hazmat",
+    "load",
     "load_metadata",
     "load_tensors",
     "rekey",
+    "safe_open",
+    "save",
     "save_tensors",
 ]
 
 _NAMES = {
+    "_folders.copying": "decrypt_folder encrypt_folder",
+    "_folders.rekey": "rekey",
     "_interop.arrays.libraries": "DeviceArray",
     "_interop.columns.ragged": "Ragged",
     "_keys": "Key generate_key",
     "_messages.hashing": "Hasher digest hasher",
     "_messages.opened": "open",
-    "_messages.rekey": "rekey",
     "_messages.sealing": "decrypt decrypt_stream encrypt encrypt_stream",
-    "_models.fingerprints": "Fingerprint fingerprint",
+    "_models.fingerprinting": "fingerprint",
+    "_models.fingerprints": "Fingerprint",
+    "_models.reader": "TensorReader TensorSlice safe_open",
     "_models.tensor_files": "load_metadata load_tensors save_tensors",
+    "_models.trees": "load save",
     "_rows.ciphers": "decrypt_rows encrypt_rows",
     "_rows.digests": "digest_rows",
     "_runtime": "DeviceInfo devices",
@@ -56,22 +67,26 @@ _NAMES = {
 
 if TYPE_CHECKING:
     from . import age, hazmat
+    from ._folders.copying import decrypt_folder, encrypt_folder
+    from ._folders.rekey import rekey
     from ._interop.arrays.libraries import DeviceArray
     from ._interop.columns.ragged import Ragged
     from ._keys import Key, generate_key
     from ._messages.hashing import Hasher, digest, hasher
     from ._messages.opened import open as open
-    from ._messages.rekey import rekey
     from ._messages.sealing import decrypt, decrypt_stream, encrypt, encrypt_stream
-    from ._models.fingerprints import Fingerprint, fingerprint
+    from ._models.fingerprinting import fingerprint
+    from ._models.fingerprints import Fingerprint
+    from ._models.reader import TensorReader, TensorSlice, safe_open
     from ._models.tensor_files import load_metadata, load_tensors, save_tensors
+    from ._models.trees import load, save
     from ._rows.ciphers import decrypt_rows, encrypt_rows
     from ._rows.digests import digest_rows
     from ._runtime import DeviceInfo, devices
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("age", "hazmat", "typing"):
+        if name in ("age", "hazmat", "torch", "transformers", "typing"):
             return _library(f"{__name__}.{name}")
         for module, names in _NAMES.items():
             if name in names.split():

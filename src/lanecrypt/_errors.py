@@ -1,6 +1,8 @@
 """The package's own exceptions. Bad arguments raise the built-in ValueError and TypeError."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class Error(Exception):
@@ -37,6 +39,17 @@ class DeviceError(Error):
     """A device is absent, out of memory, or failed."""
 
     __module__ = "lanecrypt"
+
+
+@contextmanager
+def naming(file: object) -> Iterator[None]:
+    """What is wrong with this file's contents is told with its name."""
+    try:
+        yield
+    except (Error, ValueError) as error:
+        if file and type(error) in (Error, AuthenticationError, ValueError):
+            error.args = (f"{file}: {error}",)
+        raise
 
 
 def explain(error: BaseException) -> str:

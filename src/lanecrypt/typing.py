@@ -1,7 +1,7 @@
 """The types of the public calls' arguments, for annotations. This imports no array or column library."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from ._age.keys import AgeKey
@@ -11,8 +11,8 @@ from ._keys import Key, Unlocking
 from ._runtime import Device, DeviceInfo
 
 __all__ = [
-    "Column", "Data", "DecryptionKey", "DeviceLike", "EncryptionKey", "KeyLike", "Native", "PathLike", "Readable",
-    "RowsLike", "Writable",
+    "Column", "Data", "DecryptionKey", "DeviceLike", "EncryptionKey", "KeyLike", "Module", "Native", "PathLike",
+    "Readable", "RowsLike", "Writable",
 ]  # fmt: skip
 
 
@@ -20,6 +20,12 @@ class Column(Protocol):
     """A column of Arrow, pandas, Polars or Dask."""
 
     def __array__(self, *args: Any, **kwargs: Any) -> object: ...
+
+
+class Module(Protocol):
+    """A PyTorch module."""
+
+    def state_dict(self) -> Mapping[str, Any]: ...
 
 
 class Readable(Protocol):

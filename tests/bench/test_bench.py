@@ -52,6 +52,14 @@ def test_each_kind_of_case_is_timed_beside_a_peer(bench, case):
         assert result["parts"]["delegated"] == (case in ("sha256", "aes-128-cbc")) == (result["kernels"] is None)
 
 
+@pytest.mark.xdist_group("transformers")
+def test_whole_models_are_timed_beside_their_peers(bench, to):
+    pytest.importorskip("transformers"), pytest.importorskip("accelerate")
+    data = "host" if to == "cpu" else "resident"
+    results = bench("models", "-d", "auto", "--data", data, "-s", "100KB", "--no-limits")["results"]
+    assert [bool(each["verified_against"] and each["peers"]) for each in results] == [True] * 8
+
+
 def test_the_command_is_timed_beside_ages(bench):
     real_age.program()
     (result,) = bench("decrypt/age-command", "-d", "auto", "-s", "100KB", "--no-limits")["results"]

@@ -137,7 +137,7 @@ def test_raw_on_each_device(run, cipher, device_name):
         ("raw decrypt --cipher aes-256-ecb zeros", "padding is bad"),
         ("raw encrypt data", "--cipher"),
         ("encrypt absent", "absent: No such file"),
-        ("encrypt .", ".: Is a directory"),
+        ("encrypt .", "out is the folder that is being read, or lies inside it"),
         ("encrypt --device tpu data", "no device"),
     ],
 )

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import lanecrypt as lc
+from folder_samples import sharded_model
 from lanecrypt._cli import main
 from references import seal
 from tensor_samples import (
@@ -70,7 +71,7 @@ def test_no_tensors_and_packed_ones(run, header):
     ("arguments", "message"),
     [
         (["absent"], "absent: No such file"),
-        (["."], ".: Is a directory"),
+        (["."], ".: there is no .safetensors file in the folder"),
         (["sealed"], "sealed: this is not a plain safetensors file"),
         (["--key-file", "key", "sealed"], "sealed: the key or the context is wrong"),
         ([*UNLOCK, "damaged"], "damaged: a chunk failed its check"),
@@ -98,3 +99,28 @@ def test_a_fifo_is_refused_without_waiting_for_a_writer(run):
     os.mkfifo("fifo")
     status, _, message = run("fifo")
     assert status == 1 and "fifo: this needs a regular file" in message
+
+
+def test_folders_plain_and_encrypted(run):
+    lc.encrypt_folder(sharded_model("models/one", TENSORS).parent, "locked", KEY, context="v1")
+    assert run(*UNLOCK, "--inside", "one", "models", "locked") == (0, f"{DIGEST}  models\n{DIGEST}  locked\n", "")
+    assert run("locked")[2].endswith("it needs its key; pass --key-file FILE\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_diff_says_why_each_name_differs(run, encoding):
+    other = TENSORS | {"odd": TENSORS["odd"] + 1, "plain": TENSORS["plain"].T, "new\x1b": np.ones(1)}
+    lc.save_tensors({name: each for name, each in other.items() if name != "tied"}, "other", KEY, context="v1")
+    Path("recorded.json").write_text(run("--json", "--details", "plain")[1], encoding, newline="\r\n")
+    lines = "extra    new\\x1b\nvalues   odd\nshape    plain\nmissing  tied\n"
+    for first in "plain", "recorded.json":
+        assert run(*UNLOCK, "--diff", first, "other") == (1, lines, "")
+        assert run(*UNLOCK, "--diff", first, "sealed") == (0, "", "")
+    assert run("--diff", "plain", "absent")[:2] == run("--diff", "plain")[:2] == (1, "")
+
+
+def test_dtype(run):
+    for name, dtype in ("wide", "f4"), ("narrow", "f2"):
+        lc.save_tensors({"w": np.linspace(0, 1, 9, dtype="f4").astype(dtype)}, name, KEY, context="v1")
+    assert run(*UNLOCK, "--diff", "wide", "narrow") == (1, "dtype    w\n", "")
+    assert run(*UNLOCK, "--diff", "--dtype", "float16", "wide", "narrow") == (0, "", "")

@@ -13,6 +13,7 @@ import pytest
 import commands
 import lanecrypt as lc
 from both_formats import KINDS, in_both_formats
+from folder_samples import read_folder, sharded_model, write_folder
 from lanecrypt._files.remote import shown
 from processes import python
 from real_age import ALICE, BOB
@@ -191,7 +192,7 @@ def test_the_commands(s3, run):
     assert s3.get().isascii() and run(f"decrypt -i identity {s3.url}").out == DATA
     assert run(f"decrypt -i identity {s3.url} -o {s3.url}").failed_with("both an input and the output")
     assert run(f"decrypt -i identity {s3.url}-absent").failed_with("-absent: No such file")
-    assert run(f"decrypt -i identity s3://{s3.root}").failed_with("Is a directory")
+    assert run(f"decrypt -i identity s3://{s3.root}").failed_with("the input is a folder")
     lc.save_tensors({"w": np.arange(9)}, s3.url, ALICE)
     assert run(f"fingerprint -i identity {s3.url}").out.startswith(
         lc.fingerprint({"w": np.arange(9)}).hexdigest().encode()
@@ -218,3 +219,28 @@ def test_without_the_extra():
             print(error)
     """
     assert "lanecrypt[remote]" in python(program)
+
+
+def test_folders(store, tmp_path):
+    pytest.importorskip("safetensors")
+    model = {name: np.frombuffer(noise(300_000 + at), np.uint8) for at, name in enumerate("abcd")}
+    files = read_folder(plain := sharded_model(write_folder(tmp_path / "plain"), model, 2))
+    lc.encrypt_folder(plain, store.url, KEY)
+    lc.rekey(f"{store.url}/", KEY, ALICE)
+    with lc.safe_open(store.url, ALICE) as file:
+        assert file.get_slice("c")[5:9].tobytes() == model["c"][5:9].tobytes()
+    lc.decrypt_folder(store.url, f"{store.url}-plain", ALICE)
+    assert lc.fingerprint(store.url, key=ALICE) == lc.fingerprint(f"{store.url}-plain") == lc.fingerprint(model)
+    lc.encrypt_folder(f"{store.url}-plain", tmp_path / "again", KEY)
+    lc.decrypt_folder(tmp_path / "again", tmp_path / "back", KEY)
+    assert read_folder(tmp_path / "back") == files
+    with pytest.raises(FileExistsError):
+        lc.encrypt_folder(plain, store.url, KEY)
+    before, last = sorted(store.leftovers()), f"{store.url}/encrypted/shards/b.bin"
+    store.system.pipe_file(last, flipped(store.system.cat_file(last), 50_000))
+    with pytest.raises(lc.AuthenticationError, match=f"{last}: a chunk failed"):
+        lc.decrypt_folder(store.url, f"{store.url}-failed", ALICE)
+    assert sorted(store.leftovers()) == before
+    store.system.rm_file(last)
+    with pytest.raises(lc.AuthenticationError, match=r"b\.bin is missing"):
+        lc.safe_open(store.url, ALICE)

@@ -13,11 +13,6 @@ from tensor_samples import NAMES, assert_fingerprints, awkward, contents, noise,
 
 
 @pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
-@pytest.fixture
 def launches(monkeypatch):
     """Gains the device's id for each kernel launched."""
     seen = []
@@ -118,8 +113,7 @@ def test_torch_layouts(torch, device_name):
 def test_a_state_dict(torch):
     model = torch.nn.Sequential(torch.nn.Linear(5, 3), torch.nn.BatchNorm1d(3))
     assert_fingerprints(lc.fingerprint(model.state_dict()), model.state_dict())
-    with pytest.raises(TypeError, match="state_dict"):
-        lc.fingerprint(model)
+    assert_fingerprints(lc.fingerprint(model), model.state_dict())
 
 
 def test_thousands_of_tensors_take_few_launches(device_name, launches):

@@ -37,11 +37,6 @@ def safetensors():
     return pytest.importorskip("safetensors")
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def start_of(chunk):
     return PREAMBLE + chunk * SEALED_CHUNK
 

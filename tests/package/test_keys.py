@@ -4,6 +4,7 @@ import copy
 import inspect
 import io
 import pickle
+import shutil
 import traceback
 from pathlib import Path
 from unittest.mock import Mock
@@ -60,6 +61,34 @@ def rekeyed(data, key, context):
     return references.unseal(Path("rekeyed").read_bytes(), bytes(16))
 
 
+def as_folder(data, key, context):
+    shutil.rmtree("plain", ignore_errors=True), shutil.rmtree("sealed", ignore_errors=True)
+    Path("plain").mkdir()
+    Path("plain/a").write_bytes(data)
+    lc.encrypt_folder("plain", "sealed", key, context=context)
+    shutil.rmtree("plain")
+    return Path("sealed")
+
+
+def from_folder(folder, key, context):
+    lc.decrypt_folder(folder, "plain", key, context=context)
+    return Path("plain/a").read_bytes()
+
+
+def as_tree(data, key, context):
+    lc.save([data], "tree", key, context=context)
+    return "tree"
+
+
+def fingerprint_of(data):
+    return lc.fingerprint({"a": array_of(data)})
+
+
+def first_of(reader):
+    with reader:
+        return reader.get_tensor("a").tobytes()
+
+
 # Each gives the key `k` and the context `c` to just one call. It returns what does not depend on a salt or a nonce.
 WITH_CONTEXT = {
     lc.encrypt: lambda k, x, c=b"": opened(lc.encrypt(x, k, context=c), c),
@@ -70,6 +99,12 @@ WITH_CONTEXT = {
     lc.load_tensors: lambda k, x, c=b"": lc.load_tensors(stored(x, c), k, context=c)["a"].tobytes(),
     lc.load_metadata: lambda k, x, c=b"": bytes.fromhex(lc.load_metadata(stored(x, c), k, context=c)["hex"]),
     lc.open: lambda k, x, c=b"": lc.open(io.BytesIO(sealed(x, c)), k, context=c).read(),
+    lc.encrypt_folder: lambda k, x, c=b"": from_folder(as_folder(x, k, c), KEY, utf8(c)),
+    lc.decrypt_folder: lambda k, x, c=b"": from_folder(as_folder(x, KEY, utf8(c)), k, c),
+    lc.save: lambda k, x, c=b"": lc.load(as_tree(x, k, c), KEY, framework=None, context=utf8(c))[0],
+    lc.load: lambda k, x, c=b"": lc.load(as_tree(x, KEY, utf8(c)), k, framework=None, context=c)[0],
+    lc.safe_open: lambda k, x, c=b"": first_of(lc.safe_open(stored(x, c), k, context=c)),
+    lc.fingerprint: lambda k, x, c=b"": x * (lc.fingerprint(stored(x, c), key=k, context=c) == fingerprint_of(x)),
     lc.rekey: lambda k, x, c=b"": rekeyed(x, k, c),
 }
 WITH_KEY = WITH_CONTEXT | {

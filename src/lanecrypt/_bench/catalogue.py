@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from . import age, ciphers, hashes, sealing, startup, tensors
+from . import age, ciphers, hashes, models, sealing, startup, tensors
 from .job import Case
 
-_MODULES = hashes, ciphers, sealing, age, tensors, startup
+_MODULES = hashes, ciphers, sealing, age, tensors, models, startup
 CASES = {case.name: case for module in _MODULES for case in module.cases()}
 
 GROUPS = {
@@ -18,6 +18,7 @@ GROUPS = {
     "hashes": "blake3 parsha256 sha1/55 sha256/55 sha256/4096 sha512/4096 sha256/strings sha256/log-uniform",
     "columns": "sha256/column hmac-sha256/column encrypt_rows decrypt_rows",
     "tensors": "fingerprint fingerprint/small fingerprint/transposed* load_tensors save_tensors",
+    "models": "safe_open* load_into load from_pretrained checkpoint/* diverged",
     "latency": "aes-128-ctr sha256/55 encrypt decrypt blake3 sha256 fingerprint/one",
     "age": "*crypt/age *crypt/age-2",
     "bus": "encrypt/to-host decrypt/from-host",

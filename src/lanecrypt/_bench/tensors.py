@@ -28,7 +28,7 @@ _FULL_WIDTH, _SMALL = 4096, 4096
 
 def cases() -> Iterator[Case]:
     about = "291 tensors in the proportions of a 7B model, which at 13.5 GB is that model"
-    yield Case("fingerprint", about, partial(_fingerprint, _model_within))
+    yield Case("fingerprint", about, partial(_fingerprint, model_within))
     yield Case("fingerprint/small", "up to 10,000 tensors of 4 KiB", partial(_fingerprint, _small), 10_000 * _SMALL)
     yield Case("fingerprint/one", "one contiguous tensor", _one)
     yield Case("fingerprint/transposed", "a transposed float16 matrix", partial(_transposed, "float16"))
@@ -50,7 +50,7 @@ def _model(width: int) -> dict[str, Shape]:
     return {"embedding": (words, width), **layers, "norm": (width,), "head": (words, width)}
 
 
-def _model_within(size: int) -> dict[str, Shape]:
+def model_within(size: int) -> dict[str, Shape]:
     full_size = 2 * sum(map(math.prod, _model(_FULL_WIDTH).values()))
     return _model(max(int(_FULL_WIDTH * math.sqrt(size / full_size)) // 8 * 8, 8))
 
@@ -69,7 +69,7 @@ def size_of(weights: Weights) -> int:
     return sum(values.nbytes for values in weights.values())
 
 
-def _sampled(weights: Weights) -> list[str]:
+def sampled(weights: Weights) -> list[str]:
     names = list(weights)
     return [names[i] for i in samples(len(names))]
 
@@ -89,7 +89,7 @@ def tensor_digest(blake3: Reference, values: NDArray[Any]) -> str:
     return str(blake3.digest(head + blake3.digest(values.reshape(-1).view(np.uint8).data)).hex())
 
 
-def _need_arrays(home: Home) -> None:
+def need_arrays(home: Home) -> None:
     if home.framework == "lanecrypt":
         raise ImportError(f"this case needs PyTorch or CuPy on {home.device.id}")
 
@@ -106,7 +106,7 @@ def _one(setting: Setting) -> Job:
 
 
 def _transposed(dtype: str, setting: Setting) -> Job:
-    _need_arrays(home := setting.home)
+    need_arrays(home := setting.home)
     item_size = np.dtype(dtype).itemsize
     count = max(setting.size // item_size, 4)
     height = 1 << (count.bit_length() - 1) // 2
@@ -126,7 +126,7 @@ def _fingerprint(shapes: Callable[[int], dict[str, Shape]], setting: Setting) ->
 
     def is_right(result: Any) -> bool:
         return len(result.tensors) == len(weights) and all(
-            result.tensors[name] == tensor_digest(blake3, weights[name]) for name in _sampled(weights)
+            result.tensors[name] == tensor_digest(blake3, weights[name]) for name in sampled(weights)
         )
 
     def peer() -> Peer:
@@ -144,17 +144,22 @@ def _leading(weights: Weights, size: int) -> Weights:
     return dict(list(weights.items())[:count])
 
 
-def _load(setting: Setting) -> Job:
-    _need_arrays(home := setting.home)
-    weights, folder = random_weights(setting, _model_within(setting.size)), setting.folder()
-    lc.save_tensors(weights, folder / "sealed", KEY, device="cpu")
-    options: dict[str, Any] = {"framework": home.framework, "to": home.device.id if home.resident else None}
+def are_loaded(weights: Weights, result: Any) -> bool:
+    return result.keys() == weights.keys() and all(
+        tuple(result[name].shape) == weights[name].shape and read(result[name]) == weights[name].tobytes()
+        for name in sampled(weights)
+    )
 
-    def is_right(result: Any) -> bool:
-        return result.keys() == weights.keys() and all(
-            tuple(result[name].shape) == weights[name].shape and read(result[name]) == weights[name].tobytes()
-            for name in _sampled(weights)
-        )
+
+def loading_to(home: Home) -> dict[str, Any]:
+    need_arrays(home)
+    return {"framework": home.framework, "to": home.device.id if home.resident else None}
+
+
+def _load(setting: Setting) -> Job:
+    options = loading_to(home := setting.home)
+    weights, folder = random_weights(setting, model_within(setting.size)), setting.folder()
+    lc.save_tensors(weights, folder / "sealed", KEY, device="cpu")
 
     def peer() -> Peer:
         from safetensors import numpy as as_numpy
@@ -170,11 +175,11 @@ def _load(setting: Setting) -> Job:
 
     call = partial(lc.load_tensors, folder / "sealed", KEY, device=setting.device, **options)
     peers = [*reads(setting, folder / "sealed", keep=True), peer]
-    return Job(call, is_right, "the saved tensors", size_of(weights), len(weights), peers)
+    return Job(call, partial(are_loaded, weights), "the saved tensors", size_of(weights), len(weights), peers)
 
 
 def _save(setting: Setting) -> Job:
-    weights, path = random_weights(setting, _model_within(setting.size)), setting.folder() / "saved"
+    weights, path = random_weights(setting, model_within(setting.size)), setting.folder() / "saved"
     tensors, size = {name: setting.home.put(values) for name, values in weights.items()}, size_of(weights)
 
     def is_right(result: Path) -> bool:
@@ -186,7 +191,7 @@ def _save(setting: Setting) -> Job:
             chunks_are_right(KEY, plain, sealed, plain.size)
             and all(tuple(header[name]["shape"]) == values.shape for name, values in weights.items())
             and all(
-                read(body[slice(*header[name]["data_offsets"])]) == read(weights[name]) for name in _sampled(weights)
+                read(body[slice(*header[name]["data_offsets"])]) == read(weights[name]) for name in sampled(weights)
             )
         )
 

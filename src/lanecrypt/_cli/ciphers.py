@@ -15,7 +15,9 @@ import typer
 from .._algorithms import cipher_named
 from .._algorithms.cipher import Cipher
 from .._files.atomic import refuse_overwriting
+from .._files.folders import is_folder
 from .._files.locations import writing
+from .._folders.copying import open_folder, seal_folder
 from .._messages.raw import raw_stream
 from .._messages.sealing import decrypt_stream, encrypt_stream
 from .common import Context, DeviceOption, SyncOption, progress, utf8
@@ -38,6 +40,9 @@ from .keys import (
 InPath = Annotated[
     str, typer.Argument(metavar="IN", show_default=False, help="A file or a URL, or else standard input.")
 ]
+InPathOrFolder = Annotated[
+    str, typer.Argument(metavar="IN", show_default=False, help="A file, a folder or a URL, or else standard input.")
+]
 OutPath = Annotated[
     str | None,
     typer.Option("-o", "--output", metavar="OUT", help="It appears only when complete. By default, standard output."),
@@ -54,12 +59,12 @@ raw = typer.Typer(help="AES and DES with no authentication. The bytes are those 
 
 
 def encrypt(
-    source: InPath = "-", output: OutPath = None, key_file: KeyFile = None, recipient: Recipients = None,
+    source: InPathOrFolder = "-", output: OutPath = None, key_file: KeyFile = None, recipient: Recipients = None,
     recipients_file: RecipientFiles = None, passphrase: WithPassphrase = False, passphrase_file: PassphraseFile = None,
     identity: Identities = None, armor: Armor = False, context: Context = "", sync: SyncOption = False,
     device: DeviceOption = None,
 ) -> None:  # fmt: skip
-    """Encrypt and authenticate a file or a pipe: as Cobblestone under a key file, or else as age.
+    """Encrypt and authenticate a file, a folder or a pipe: as Cobblestone under a key file, or else as age.
 
     Without --key-file, -i adds the public keys of its identities to the recipients.
     """
@@ -69,18 +74,23 @@ def encrypt(
     if not (key_file or to_keys or asks):
         raise ValueError("encrypt needs a key: --key-file FILE, -r RECIPIENT, -R FILE or -p")
     files = checked_files([source], key_file, keyring.files, recipients_file)
-    if not armor:
+    if of_folder := source != "-" and is_folder(source):
+        _check_for_folder(output, armor)
+    elif not armor:
         _refuse_terminal(output)
     if key_file:
         key: Any = keyring.sealing_key(key_file)
     else:
         key = [*recipients_of(recipient, recipients_file), *keyring.identities()] or new_passphrase(passphrase_file)
+    if of_folder:
+        with progress("encrypt", None) as advance:
+            return seal_folder(source, str(output), key, utf8(context), device, sync, advance)
     with _ends("encrypt", source, output, files, sync) as ends:
         encrypt_stream(*ends, key, context=utf8(context), armor=armor, device=device)
 
 
 def decrypt(
-    source: InPath = "-", output: OutPath = None, key_file: KeyFile = None, identity: Identities = None,
+    source: InPathOrFolder = "-", output: OutPath = None, key_file: KeyFile = None, identity: Identities = None,
     passphrase_file: PassphraseFile = None, context: Context = "", sync: SyncOption = False,
     device: DeviceOption = None,
 ) -> None:  # fmt: skip
@@ -89,8 +99,19 @@ def decrypt(
     files, key = checked_files([source], key_file, keyring.files), keyring.reading_key(key_file)
     if context and key_file is None:
         raise ValueError("--context is for files under a key, and needs --key-file")
+    if source != "-" and is_folder(source):
+        _check_for_folder(output)
+        with progress("decrypt", None) as advance:
+            return open_folder(source, str(output), key, None, utf8(context), device, sync, advance)
     with _ends("decrypt", source, output, files, sync) as ends:
         decrypt_stream(*ends, key, context=utf8(context), device=device)
+
+
+def _check_for_folder(output: str | None, armor: bool = False) -> None:
+    if output in (None, "-"):
+        raise ValueError("the input is a folder, so the output is one too; name it with -o")
+    if armor:
+        raise ValueError("-a is for a single file, and the input is a folder")
 
 
 @raw.command("encrypt")

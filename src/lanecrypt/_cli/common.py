@@ -44,17 +44,23 @@ def utf8(text: str) -> bytes:
 
 def warn_of(error: BaseException, file: str | None = None) -> None:
     """With the file that it concerns, unless it names one, and the option that a key of another kind needs."""
-    line = explain(error) if file is None or getattr(error, "filename", None) else f"{shown(file)}: {explain(error)}"
+    line = explain(error)
+    if not (file is None or getattr(error, "filename", None) or line.startswith(f"{shown(file).rstrip('/')}/")):
+        line = f"{shown(file)}: {line}"
     warn(line + "".join(f"; {advice}" for ending, advice in _OPTION_FOR.items() if line.endswith(ending)))
 
 
+def printable(text: str) -> str:
+    """With no character that a terminal would act on."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
 def warn(message: str) -> None:
-    """One line on standard error, with no character that a terminal would act on. It is lost if that is closed."""
+    """One line on standard error. It is lost if that is closed."""
     message = re.sub(r"(?i)(?<=AGE-SECRET-KEY-)[\w-]{8,}", "...", message)  # It may have been given as any argument.
-    line = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
     if sys.stderr:  # Given None, print writes to standard output.
         with suppress(OSError):
-            print(f"lanecrypt: {line}", file=sys.stderr, flush=True)
+            print(f"lanecrypt: {printable(message)}", file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from .._errors import DeviceError, Error
-from .._messages.rekey import replace
+from .._folders.rekey import change_keys
 from .common import Context, DeviceOption, progress, utf8, warn_of
 from .inputs import size_of
 from .keys import (
@@ -26,7 +26,7 @@ from .keys import (
 
 
 def rekey(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Encrypted files, or their URLs.")],
+    files: Annotated[list[str], typer.Argument(metavar="PATH...", help="Encrypted files or folders, or their URLs.")],
     key_file: KeyFile = None, identity: Identities = None, passphrase_file: PassphraseFile = None,
     context: Context = "", recipient: Recipients = None, recipients_file: RecipientFiles = None,
     passphrase: WithPassphrase = False,
@@ -39,11 +39,11 @@ def rekey(
         bool | None, typer.Option("--armor/--no-armor", "-a", help="By default, an age file keeps its form.")
     ] = None,
     reencrypt: Annotated[
-        bool, typer.Option("--reencrypt", help="From age to age, make the file key and the chunks anew too.")
+        bool, typer.Option("--reencrypt", help="From age to age, or in a folder, encrypt the data anew too.")
     ] = False,
     device: DeviceOption = None,
 ) -> None:  # fmt: skip
-    """Replace each encrypted file with one for other keys. No plaintext is written, and a failure changes nothing.
+    """Replace each encrypted file, or a folder's key file, with one for other keys. No plaintext is written.
 
     The old key is --key-file, -i or a passphrase. The new one is --new-key-file, -r, -R or -p.
     """
@@ -66,7 +66,7 @@ def rekey(
     for name in files:
         try:
             with progress(name, size_of(name)) as advance:
-                replace(name, old, new, *contexts, armor, reencrypt, device, advance)
+                change_keys(name, old, new, *contexts, armor, reencrypt, device, advance)
         except DeviceError:
             raise
         except (Error, ValueError, OSError) as error:

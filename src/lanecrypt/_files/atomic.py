@@ -51,7 +51,7 @@ def draft_name() -> str:
 
 def sync_file(path: Path) -> None:
     """A worker's file may be read-only to us, and only Windows needs it open for writing."""
-    with _blamed_on(os.fspath(path)), open(path, "ab" if os.name == "nt" else "rb") as file:
+    with blamed_on(os.fspath(path)), open(path, "ab" if os.name == "nt" else "rb") as file:
         os.fsync(file.fileno())
 
 
@@ -79,7 +79,7 @@ def refuse_overwriting(name: str, output: os.stat_result, *inputs: Path | int) -
 def _open_directly(name: str, status: os.stat_result) -> BinaryIO:
     if (descriptor := standard_descriptor(name)) is None:
         return open(name, "ab" if stat.S_ISREG(status.st_mode) else "wb")
-    with _blamed_on(name):
+    with blamed_on(name):
         return io.BufferedWriter(BlockingFile(descriptor, "wb", closefd=False))
 
 
@@ -88,12 +88,12 @@ def _replacement(name: str, earlier: os.stat_result | None, sync: bool) -> Itera
     target = os.path.realpath(name)
     draft = os.path.join(os.path.dirname(target), draft_name())
     try:
-        with _blamed_on(name):
+        with blamed_on(name):
             descriptor, named = _create(draft, 0o600 if earlier else 0o666)
         try:
             with open(os.dup(descriptor), "wb") as file:  # Some writers close the file that they are given.
                 yield file
-            with _blamed_on(name):
+            with blamed_on(name):
                 if earlier:
                     _inherit(descriptor, earlier)
                 if not named:
@@ -103,7 +103,7 @@ def _replacement(name: str, earlier: os.stat_result | None, sync: bool) -> Itera
                     os.fsync(descriptor)
         finally:
             os.close(descriptor)
-        with _blamed_on(name):
+        with blamed_on(name):
             os.replace(draft, target)
         if sync:
             sync_name(name)
@@ -129,7 +129,7 @@ def _inherit(descriptor: int, earlier: os.stat_result) -> None:
 
 
 @contextmanager
-def _blamed_on(name: str) -> Iterator[None]:
+def blamed_on(name: str) -> Iterator[None]:
     """Errors name the file that was asked for, not its draft."""
     try:
         yield

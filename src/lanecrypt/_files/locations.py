@@ -14,10 +14,12 @@ from .remote import Remote, RemoteFile, is_url, upload
 
 def is_name(file: object) -> bool:
     """Some open files also have a path."""
-    return isinstance(file, str | os.PathLike) and not hasattr(file, "closed")
+    return isinstance(file, str | os.PathLike | Remote) and not hasattr(file, "closed")
 
 
 def locate(name: Any) -> str | Remote:
+    if isinstance(name, Remote):
+        return name
     if not is_url(path := os.fsdecode(name)):
         return path
     remote = Remote(path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import errno
 import io
 import os
@@ -42,6 +43,28 @@ class Remote:
         with self.blamed():
             self.system, self.path = fsspec.url_to_fs(url)
 
+    def __str__(self) -> str:
+        return self.name
+
+    def __truediv__(self, path: str) -> Remote:
+        child = copy.copy(self)
+        child.name, child.path = (f"{each.rstrip('/')}/{path}" if path else each for each in (self.name, self.path))
+        return child
+
+    def details(self) -> dict[str, Any]:
+        with self.blamed():
+            self.system.invalidate_cache(self.path)
+            return dict(self.system.info(self.path))
+
+    def sizes(self) -> dict[str, int]:
+        """Of each object under this folder, by its relative path. Those that only mark a folder are left out."""
+        if self.details()["type"] != "directory":
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), self.name)
+        with self.blamed():
+            self.system.invalidate_cache()
+            found, start = self.system.find(self.path, detail=True), f"{self.path.rstrip('/')}/"
+        return {name.removeprefix(start): each["size"] for name, each in sorted(found.items()) if name[-1] != "/"}
+
     def speaks(self, protocol: str) -> bool:
         known = self.system.protocol
         return protocol in ([known] if isinstance(known, str) else known)
@@ -67,10 +90,8 @@ class RemoteFile(io.RawIOBase):
     advance: Callable[[int], None] | None = None
 
     def __init__(self, remote: Remote) -> None:
-        self.remote = remote
+        self.remote, details = remote, remote.details()
         with remote.blamed():
-            remote.system.invalidate_cache(remote.path)
-            details = remote.system.info(remote.path)
             if details["type"] == "directory":
                 raise IsADirectoryError
             if details["size"] is None:

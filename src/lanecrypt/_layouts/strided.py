@@ -24,7 +24,7 @@ class Strided(View):
 
     def __init__(self, first: Memory, shape: Sequence[int], strides: Sequence[int], item_size: int) -> None:
         super().__init__(0, item_size * math.prod(shape), first.owner, first.device, first.stream)
-        self.first, self.axes = first.address, _merged([*zip(shape, strides, strict=True), (item_size, 1)])
+        self.first, self.axes = first.address, merged([*zip(shape, strides, strict=True), (item_size, 1)])
 
     @property
     def parts(self) -> Sequence[Memory]:
@@ -48,7 +48,7 @@ class Strided(View):
             home.release(mark)
 
 
-def _merged(axes: Axes) -> Axes:
+def merged(axes: Axes) -> Axes:
     """Without the axes that just continue the next. The last is always a run of bytes."""
     merged = [axes[-1]]
     for extent, stride in axes[-2::-1]:

@@ -62,12 +62,13 @@ def extent_of(file: Any) -> Extent:
     file.seek(0, os.SEEK_END)
     stop = file.tell()
     file.seek(start)
-    return Extent(partial(_seek_and_read, file), start, stop, 1)
+    return Extent(partial(_seek_and_read, file, threading.Lock()), start, stop, 1)
 
 
-def _seek_and_read(file: Any, buffer: memoryview, offset: int) -> int:
-    file.seek(offset)
-    return _read_some(file, buffer)
+def _seek_and_read(file: Any, turn: threading.Lock, buffer: memoryview, offset: int) -> int:
+    with turn:
+        file.seek(offset)
+        return _read_some(file, buffer)
 
 
 def _read_open_file(file: Any, buffer: memoryview, offset: int) -> int:

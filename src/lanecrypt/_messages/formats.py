@@ -16,6 +16,7 @@ from .age import Age
 from .chunked import Format
 from .cobblestone import Cobblestone, context_bytes
 from .files import Extent, FileBytes, FileReader, InOrder, write_fully
+from .pipeline import Consumer
 
 
 def writer_for(key: object, context: object, armored: bool = False) -> Format:
@@ -89,6 +90,10 @@ class _Dearmored:
 
 
 Take = Callable[[Memory], object]
+
+
+def reporting(take: Take, advance: Callable[[int], object]) -> Consumer:
+    return Consumer(lambda piece: (take(piece), advance(piece.size)), on_host=True)
 
 
 @contextmanager

@@ -16,14 +16,17 @@ from .pipeline import Consumer, pipe
 
 class PlainFile:
     def __init__(self, file: Any) -> None:
-        self._bytes = FileBytes(extent_of(file))
-        self.size = self._bytes.size
+        self.bytes = FileBytes(extent_of(file))
+        self.size = self.bytes.size
 
     def read(self, span: range) -> bytes:
-        return CPU.queue().read(self._bytes[span.start : span.stop])
+        return CPU.queue().read(self.bytes[span.start : span.stop])
 
     def pipe(self, queue: Queue, sink: Consumer) -> None:
-        pipe(queue, self._bytes, None, sink)
+        pipe(queue, self.bytes, None, sink)
+
+    def scatter(self, queue: Queue, spans: list[range], targets: list[Memory], needed: list[range]) -> None:
+        pipe(queue, self.bytes, None, Joined(targets, spans, self.size), needed)
 
 
 def header_and_chunks(file: Any, format_: Format) -> tuple[bytes, Memory]:
@@ -55,9 +58,15 @@ class SealedFile:
     def pipe(self, queue: Queue, sink: Consumer) -> None:
         pipe(queue, self.chunks, self.payload.opener(queue), sink)
 
-    def scatter(self, queue: Queue, spans: list[range], targets: list[Memory], short: bool = False) -> None:
-        """Decrypt each of the rising spans to its target, on any device. A failure zeroes them all."""
-        sink, sealed = Joined(targets, spans, self.size), _sealed_spans(self.payload.framing, spans)
+    def scatter(
+        self, queue: Queue, spans: list[range], targets: list[Memory], needed: list[range] | None = None,
+        short: bool = False,
+    ) -> None:  # fmt: skip
+        """Decrypt each of the rising spans to its target, on any device. A failure zeroes them all.
+
+        Where a target keeps only some of its span's bytes, `needed` says which of the file's are worth reading.
+        """
+        sink, sealed = Joined(targets, spans, self.size), _sealed_spans(self.payload.framing, needed or spans)
         try:
             pipe(queue, self.chunks, self.payload.opener(queue, short=short), sink, sealed)
         except BaseException:

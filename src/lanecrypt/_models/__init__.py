@@ -1,1 +1,1 @@
-"""Named tensors: their fingerprints and their encrypted files."""
+"""Models: their fingerprints, their encrypted files and checkpoints, and the loaders of other libraries."""

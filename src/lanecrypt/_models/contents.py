@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from .._algorithms.batch import Batch
 from .._algorithms.blake3.answers import KNOWN_ANSWERS
 from .._algorithms.blake3.engine import BLAKE3
 from .._algorithms.engine import HashState
-from .._layouts.joined import crossing
+from .._layouts.joined import Joined, crossing
 from .._layouts.rows import Rows
 from .._layouts.survey import Survey
 from .._messages.hashing import digest_of
-from .._runtime import CPU, Memory, Queue, of_array, of_bytes
+from .._messages.pipeline import Consumer, pipe
+from .._runtime import CPU, Device, Memory, Queue, of_array, of_bytes
 from .._runtime.placement import place
 
 _SIZE = BLAKE3.digest_size
@@ -26,6 +27,33 @@ def digest_anywhere(message: Memory, device: object) -> bytes:
         return digest_of(queue, BLAKE3, None, message)
 
 
+def digests_anywhere(messages: Mapping[str, Memory], device: object) -> dict[str, bytes]:
+    """They may lie on any mix of devices."""
+    homes: dict[Device | None, dict[str, Memory]] = {}
+    for name, memory in messages.items():
+        if memory.size:
+            homes.setdefault(memory.device, {})[name] = memory
+    found = dict.fromkeys(messages, OF_NOTHING)
+    for group in homes.values():
+        memories = [*group.values()]
+        size = sum([memory.size for memory in memories])
+        with place(device, memories[0], BLAKE3.work(size), size).queue(*memories) as queue:
+            found.update(_digests_on(queue, group))
+    return found
+
+
+def _digests_on(queue: Queue, memories: Mapping[str, Memory]) -> dict[str, bytes]:
+    """Where they lie if that can be done, or else as they are gathered."""
+    local = {name: each for name, each in memories.items() if queue.device.addressable and queue.owns(each)}
+    found = dict(zip(local, _digests_of_local(queue, [*local.values()]), strict=True))
+    if len(local) < len(memories):
+        rest = {name: each for name, each in memories.items() if name not in local}
+        source = Joined([*rest.values()])
+        pipe(queue, source, None, Consumer((gathered := SpanDigests(queue, source.spans)).take))
+        found.update(zip(rest, gathered.digests, strict=True))
+    return found
+
+
 def digests_of(messages: Sequence[bytes]) -> list[bytes]:
     offsets = np.cumsum([0, *map(len, messages)], dtype=np.int64)
     rows = Rows.packed(of_bytes(b"".join(messages)), of_array(offsets))
@@ -33,7 +61,7 @@ def digests_of(messages: Sequence[bytes]) -> list[bytes]:
         return _digests(queue, rows, rows.data.size, max(map(len, messages), default=0))
 
 
-def digests_of_local(queue: Queue, messages: Sequence[Memory]) -> list[bytes]:
+def _digests_of_local(queue: Queue, messages: Sequence[Memory]) -> list[bytes]:
     """They may lie in any number of allocations, if the device is addressable."""
     if not messages:
         return []

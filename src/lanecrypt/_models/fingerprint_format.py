@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from .._files.strict_json import ObjectParser, is_text
+from .safetensors import Form
 
 VERSION = 1
 _DIGEST = re.compile("[0-9a-f]{64}")
@@ -33,12 +34,15 @@ def mapping_message(tensors: Mapping[str, str]) -> bytes:
     return _string("lanecrypt mapping v1") + _number(len(tensors)) + b"".join(items)
 
 
-def write_json(digest: str, tensors: Mapping[str, str]) -> str:
-    return json.dumps({"version": VERSION, "digest": digest, "tensors": dict(sorted(tensors.items()))})
+def write_json(digest: str, tensors: Mapping[str, str], forms: Mapping[str, Form] | None) -> str:
+    fields: dict[str, object] = {"version": VERSION, "digest": digest, "tensors": dict(sorted(tensors.items()))}
+    if forms is not None:
+        fields["details"] = {name: {"dtype": dtype, "shape": shape} for name, (dtype, shape) in sorted(forms.items())}
+    return json.dumps(fields)
 
 
-def read_json(text: str | bytes) -> tuple[str, dict[str, str]]:
-    """The hex digest of the whole, and of each tensor."""
+def read_json(text: str | bytes) -> tuple[str, dict[str, str], dict[str, Form] | None]:
+    """The hex digest of the whole and of each tensor, and each one's dtype and shape if they are given."""
     if not isinstance(text, str | bytes):
         raise TypeError(f"a fingerprint's JSON must be str or bytes, not {type(text).__name__}")
     parser, fields = ObjectParser(text, "the fingerprint"), {}
@@ -53,4 +57,15 @@ def read_json(text: str | bytes) -> tuple[str, dict[str, str]]:
         raise ValueError("this JSON is not a fingerprint: its tensors are not an object of names and digests")
     if not all(isinstance(each, str) and _DIGEST.fullmatch(each) for each in (digest, *tensors.values())):
         raise ValueError("this JSON is not a fingerprint: a digest is not 64 lower-case hex digits")
-    return str(digest), tensors
+    if (details := fields.get("details")) is None:
+        return str(digest), tensors, None
+    if not isinstance(details, dict) or details.keys() != tensors.keys():
+        raise ValueError("this JSON is not a fingerprint: its details are not those of its tensors")
+    return str(digest), tensors, {name: _form(each) for name, each in details.items()}
+
+
+def _form(fields: object) -> Form:
+    match fields:
+        case {"dtype": str(dtype), "shape": list(shape)} if all(type(size) is int for size in shape):
+            return dtype, tuple(shape)
+    raise ValueError("this JSON is not a fingerprint: one of its details is not a dtype and a shape")

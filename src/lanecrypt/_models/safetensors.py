@@ -22,7 +22,7 @@ MAX_ELEMENTS = 2**59
 """This counts a dimension of 0 as 1, so that even the strides of an empty tensor fit in 64 bits."""
 
 _LENGTH_SIZE = 8
-_METADATA = "__metadata__"
+METADATA = "__metadata__"
 
 DTYPES = {
     "BOOL": ("bool", 8),
@@ -44,13 +44,17 @@ DTYPES = {
     "F8_E5M2": ("float8_e5m2", 8),
     "F8_E5M2FNUZ": ("float8_e5m2fnuz", 8),
     "F8_E8M0": ("float8_e8m0fnu", 8),
-    "F4": (None, 4),
+    "F4": ("float4_e2m1fn_x2", 4),
     "F6_E2M3": (None, 6),
     "F6_E3M2": (None, 6),
 }
-"""Each dtype's name in the array libraries, if its elements are whole bytes, and its bits."""
+"""Each dtype's name in the array libraries, if any has it, and its bits."""
+PAIRED = "F4"
+"""An array's element is two of these in a byte, so its last axis is half as long as the header says."""
 
 Shape = tuple[int, ...]
+Form = tuple[str, Shape]
+"""A dtype and a shape, as the header has them."""
 
 
 @dataclass(slots=True)
@@ -77,7 +81,7 @@ def in_file_order(entries: Mapping[str, Entry]) -> list[str]:
     return sorted(entries, key=lambda name: (entries[name].span.start, entries[name].span.stop))
 
 
-def lay_out(tensors: Mapping[str, tuple[str, Shape]]) -> dict[str, Entry]:
+def lay_out(tensors: Mapping[str, Form]) -> dict[str, Entry]:
     """A place for each dtype and shape. The widest elements go first, which aligns them all."""
     entries, at = {}, 0
     for name, (dtype, shape) in sorted(tensors.items(), key=lambda item: -DTYPES[item[1][0]][1]):
@@ -88,11 +92,11 @@ def lay_out(tensors: Mapping[str, tuple[str, Shape]]) -> dict[str, Entry]:
 
 
 def write_header(entries: Mapping[str, Entry], metadata: Mapping[str, str] | None) -> bytes:
-    if _METADATA in entries:
-        raise ValueError(f"a tensor cannot be named {_METADATA}, which safetensors reserves")
+    if METADATA in entries:
+        raise ValueError(f"a tensor cannot be named {METADATA}, which safetensors reserves")
     if metadata is not None and not _is_metadata(metadata):
         raise TypeError("metadata must be a mapping from str to str, all of which have UTF-8")
-    fields: dict[str, object] = {} if metadata is None else {_METADATA: dict(metadata)}
+    fields: dict[str, object] = {} if metadata is None else {METADATA: dict(metadata)}
     for name, entry in entries.items():
         fields[name] = {"dtype": entry.dtype, "shape": entry.shape, "data_offsets": (entry.span.start, entry.span.stop)}
     text = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
@@ -119,7 +123,7 @@ def read_header(read: Callable[[range], bytes], file_size: int) -> Header:
         raise ValueError(f"the safetensors header is over the limit of {MAX_HEADER_SIZE} bytes")
     parser, header = ObjectParser(read(range(_LENGTH_SIZE, size)), "the safetensors header"), Header({}, {}, size)
     for name in parser.document():
-        if name == _METADATA:
+        if name == METADATA:
             header.metadata.update(_metadata(parser))
         else:
             header.entries[name] = _entry(name, parser.value())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import sys
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +17,8 @@ Shape = tuple[int, ...]
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """NumPy itself has no bfloat16 or float8; the ml_dtypes package adds them."""
+    if name.endswith("_x2"):
+        raise TypeError('only PyTorch packs two floats in a byte; pass framework="torch"')
     if name.startswith(("bfloat", "float8")):
         try:
             library("ml_dtypes")
@@ -29,7 +30,15 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 class Library:
     """NumPy, and the base of the others. Dtypes go by NumPy's names."""
 
-    index_dtype = "int64"
+    name, index_dtype = "numpy", "int64"
+
+    @property
+    def on_gpu(self) -> bool:
+        return False
+
+    def current_stream(self) -> int:
+        """The one that new arrays belong to, on this thread."""
+        return 0
 
     def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
         """An array to fill, and its bytes. Once they are written, `finish` makes it the result."""
@@ -42,10 +51,6 @@ class Library:
     def part(self, array: Any, memory: Memory, shape: Shape) -> Any:
         """`memory`, which is the start of a contiguous array, as uint8 that shares its bytes."""
         return memory.array().reshape(shape)
-
-    def replicas(self, array: Any) -> list[list[Any]]:
-        """For each part of an array that is on several devices at once, its copies."""
-        return []
 
 
 class _Buffers(Library):
@@ -76,6 +81,8 @@ UNTRACEABLE = "PyTorch is tracing, and would record a tensor that nothing fills;
 
 
 class Torch(Library):
+    name = "torch"
+
     def __init__(self, device: Any) -> None:
         torch = sys.modules["torch"]
         if device.type == "cuda" and torch.version.hip:
@@ -85,6 +92,13 @@ class Torch(Library):
         # The public current_stream() builds a Stream object, which takes longer than a small kernel.
         raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
         self.stream = raw_stream or (lambda index: torch.cuda.current_stream(index).cuda_stream)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.gpu is not None
+
+    def current_stream(self) -> int:
+        return int(self.stream(self.index)) if self.gpu else 0
 
     def is_tracing(self) -> bool:
         """Whether torch.jit.trace or make_fx is recording operations, among which ours do not show."""
@@ -110,11 +124,14 @@ class Torch(Library):
             raise TypeError("new tensors have no storage here; make this call outside FakeTensorMode and torch.func")
         return tensor, memory
 
+    def touch(self, tensor: Any) -> None:
+        """Autograd must learn that values it saved have been overwritten."""
+        if not tensor.is_inference():
+            sys.modules["torch"].autograd.graph.increment_version(tensor)
+
     def part(self, array: Any, memory: Memory, shape: Shape) -> Any:
-        torch = sys.modules["torch"]
-        uint8 = torch.uint8
-        if not array.is_inference():  # Autograd must learn that values it saved have been overwritten.
-            torch.autograd.graph.increment_version(array)
+        uint8 = sys.modules["torch"].uint8
+        self.touch(array)
         if array.dtype is uint8:
             return array if array.shape == shape else array.as_strided(shape, (*shape[1:], 1))
         flat = array.detach().as_strided((array.numel(),), (1,))
@@ -124,14 +141,21 @@ class Torch(Library):
 @dataclass
 class CuPy(Library):
     ordinal: int
+    name = "cupy"
 
     def __post_init__(self) -> None:
         if sys.modules["cupy"].cuda.runtime.is_hip:
             raise TypeError(_ROCM.format("CuPy", ".get()"))
 
+    @property
+    def on_gpu(self) -> bool:
+        return True
+
+    def current_stream(self) -> int:
+        return int(sys.modules["cupy"].cuda.get_current_stream(self.ordinal).ptr)
+
     def memory(self, array: Any) -> Memory:
-        stream = sys.modules["cupy"].cuda.get_current_stream(self.ordinal).ptr
-        return Memory(array.data.ptr, array.nbytes, array, cuda_device(self.ordinal), stream)
+        return Memory(array.data.ptr, array.nbytes, array, cuda_device(self.ordinal), self.current_stream())
 
     def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
         cupy = sys.modules["cupy"]
@@ -153,13 +177,14 @@ class Jax(Library):
     """
 
     device: Any
+    name = "jax"
 
     @property
     def index_dtype(self) -> str:  # type: ignore[override]
         return "int64" if sys.modules["jax"].config.jax_enable_x64 else "int32"
 
     @property
-    def is_cuda(self) -> bool:
+    def on_gpu(self) -> bool:
         """Any other device's arrays, ROCm's among them, go through the host."""
         return self.device.platform == "gpu" and "cuda" in self.device.client.platform_version
 
@@ -174,9 +199,9 @@ class Jax(Library):
 
     def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
         jax = sys.modules["jax"]
-        if jax.dtypes.canonicalize_dtype(dtype) != numpy_dtype(dtype):
+        if numpy_dtype(dtype) != jax.dtypes.canonicalize_dtype(dtype):
             raise TypeError(f'JAX would narrow {dtype} to 32 bits; call jax.config.update("jax_enable_x64", True)')
-        if not self.is_cuda:
+        if not self.on_gpu:
             return super().empty(shape, dtype)
         with jax.default_device(self.device), jax.ensure_compile_time_eval():
             array = self.put(jax.numpy.zeros(shape, dtype))
@@ -189,12 +214,6 @@ class Jax(Library):
         """A JAX array is never `out`, so this only ever reshapes a finished result."""
         with sys.modules["jax"].ensure_compile_time_eval():
             return array.reshape(shape)
-
-    def replicas(self, array: Any) -> list[list[Any]]:
-        parts = defaultdict(list)
-        for shard in array.addressable_shards if len(array.devices()) > 1 else ():
-            parts[repr(shard.index)].append(shard.data)
-        return [copies for copies in parts.values() if len(copies) > 1]
 
 
 class DeviceArray:

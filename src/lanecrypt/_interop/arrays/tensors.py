@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import os
 import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,11 @@ from ..._runtime import UNKNOWN_STREAM, Memory, cuda_device, of_array, of_bytes
 from ..._runtime.backends.cuda import device_holding
 from . import dlpack
 from .libraries import BUFFERS, NUMPY, UNTRACEABLE, AnyCuda, CuPy, Jax, Library, Shape, Torch
+
+_FOR_A_FILE = {
+    "data": "for a file, use encrypt_stream, decrypt_stream or fingerprint, or give its bytes to a hasher",
+    **dict.fromkeys(("key", "a key"), "for a key file, use Key.read(path)"),
+}
 
 
 @dataclass(slots=True)
@@ -51,8 +58,12 @@ def _reader(kind: type) -> Callable[[Any, str], Tensor]:
         return _bytes
     if issubclass(kind, str):
         return _text
+    if issubclass(kind, PurePath):
+        return _path
     if issubclass(kind, np.ndarray | np.generic) and not issubclass(kind, bytes):
         return _numpy
+    if ("torch", "DTensor") in ancestors:
+        return _dtensor
     if ("torch", "Tensor") in ancestors:
         return _torch
     if ("cupy", "ndarray") in ancestors:
@@ -65,7 +76,19 @@ def _bytes(value: bytes, role: str) -> Tensor:
 
 
 def _text(value: str, role: str) -> Tensor:
+    if role in _FOR_A_FILE and os.path.exists(value):
+        return _path(value, role)
     raise TypeError(f"{role} must be bytes, not str; use .encode() for text, or bytes.fromhex() for hex")
+
+
+def _path(value: object, role: str) -> Tensor:
+    advice = _FOR_A_FILE.get(role, "read the file first")
+    raise TypeError(f"{role} must be bytes or an array, not {type(value).__name__}, and this is a path; {advice}")
+
+
+def _dtensor(value: object, role: str) -> Tensor:
+    advice = "save it with lanecrypt.torch.EncryptedWriter, or pass its .full_tensor() or .to_local()"
+    raise TypeError(f"{role} is a DTensor, of which this rank holds only a part; {advice}")
 
 
 def _is_padded(dtype: np.dtype[Any]) -> bool:
@@ -137,12 +160,19 @@ def _cupy(value: Any, role: str) -> Tensor:
     return Tensor(library.memory(value), value.shape, strides, value.itemsize, dtype, library, True)
 
 
+def is_random_key(value: Any) -> bool:
+    jax = sys.modules.get("jax")
+    return bool(jax and isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key))
+
+
 def _jax(value: Any, role: str) -> Tensor:
     jax = sys.modules["jax"]
+    if is_random_key(value):
+        raise TypeError(f"{role} is a JAX random key; pass its numbers, which jax.random.key_data gives")
     if not isinstance(value, jax.Array) or isinstance(value, jax.core.Tracer) or not isinstance(value.dtype, np.dtype):
         raise TypeError(f"{role} must be a concrete, dense JAX array of numbers; call this outside jit")
     library = Jax(min(value.devices(), key=lambda device: device.id))
-    if not library.is_cuda:
+    if not library.on_gpu:
         tensor = _numpy(np.asarray(value), role, library)
         tensor.writable = False
         return tensor

@@ -1,0 +1,53 @@
+"""`fingerprint`'s `dtype=`: floating tensors are cast a part at a time, each by its own library."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._interop.arrays.libraries import Shape, numpy_dtype
+from .._interop.arrays.tensors import describe
+from .._messages.hashing import Hasher
+from .._runtime import Device
+from .safetensors import DTYPES, PAIRED
+from .slices import cut
+
+FLOATS = {stored: str(name) for stored, (name, _) in DTYPES.items() if stored[0] in "FB" and name}
+del FLOATS["BOOL"], FLOATS[PAIRED]
+_AT_A_TIME = 1 << 24
+"""Elements."""
+
+
+def float_named(dtype: Any) -> str:
+    """safetensors' name for a dtype of any library, or for its name."""
+    if isinstance(dtype, str) or type(dtype).__module__ == "torch":
+        name = str(dtype).removeprefix("torch.")
+    else:
+        name = np.dtype(dtype).name
+    for stored, spelled in FLOATS.items():
+        if name.lower() in (spelled, stored.lower()):
+            return stored
+    raise ValueError(f'dtype must be a floating type, such as "bfloat16" or torch.float32, not {name}')
+
+
+def digest_as(dtype: str, shape: Shape, part: Callable[[Any], Any], device: Device | None) -> bytes:
+    """Of the bytes of a tensor, once it is cast. `part` gives what an index picks from it."""
+    hasher = Hasher("blake3", device=device)
+    for index in cut(shape, _AT_A_TIME):
+        hasher.update(_cast(part((*index, ...)), FLOATS[dtype]))
+    return hasher.digest()
+
+
+def _cast(array: Any, name: str) -> Any:
+    if hasattr(array, "detach"):
+        return array.detach().to(getattr(sys.modules["torch"], name))
+    if not hasattr(array, "astype"):
+        raise TypeError(f"a {type(array).__name__} cannot be cast; make it an array of NumPy, PyTorch, CuPy or JAX")
+    with np.errstate(all="ignore"):
+        cast = array.astype(numpy_dtype(name))
+    if describe(cast).dtype != name:
+        raise TypeError(f'JAX would narrow {name} to 32 bits; call jax.config.update("jax_enable_x64", True)')
+    return cast

@@ -1,0 +1,94 @@
+"""The fingerprint of the tensors in a safetensors file or a folder, plain or encrypted, in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from .._algorithms.blake3.engine import BLAKE3
+from .._errors import NEEDS_KEY, AuthenticationError, naming
+from .._files.folders import Place, is_folder, listing, place_of
+from .._files.locations import reading
+from .._folders.sealed import CHECKPOINT, SealedFolder, key_file_format, looks_sealed
+from .._interop.arrays.frameworks import library_for
+from .._keys import fetched
+from .._messages.chunked import Format
+from .._messages.formats import reader_for
+from .._messages.pipeline import Consumer
+from .._messages.stored import PlainFile, SealedFile
+from .._runtime import NOTHING, Device
+from .._runtime.placement import place
+from .casting import FLOATS, digest_as, float_named
+from .contents import SpanDigests
+from .fingerprints import Contents, Fingerprint, of_contents
+from .safetensors import in_file_order
+from .shards import Shard, is_plain, refuse_inside, shards_in, tensors_of
+from .slices import load_slice
+
+_NOT_PLAIN = "this is not a plain safetensors file; if it is an encrypted one, it needs its key"
+
+
+def fingerprint_path(
+    path: object, key: object, context: object, inside: str, dtype: object, device: Device | None,
+    advance: Callable[[int], object] = int,
+) -> Fingerprint:  # fmt: skip
+    """A plain one passes with a key too. It reports the bytes that it reads."""
+    format_ = None if (key := fetched(key)) is None else reader_for(key, context)
+    with ExitStack() as stack:
+        if not is_folder(path):
+            refuse_inside(inside)
+            shards = [Shard(_opened(stack.enter_context(reading(path, pipes=False)), format_))]
+        elif not (looks_sealed((loose := _Loose(place_of(path), format_)).paths) or CHECKPOINT in loose.paths):
+            shards = shards_in(loose, inside, stack)
+        elif key is None:
+            raise ValueError("this folder is encrypted, so it needs its key")
+        else:
+            sealed = SealedFolder.unlock(loose.place, key_file_format(reader_for, key, context))
+            shards = shards_in(sealed, inside, stack)
+        tensors, found = tensors_of(shards), dict[str, Contents]()
+        for shard in shards:
+            with naming(shard.label):
+                found |= _contents(shard, device, advance)
+        if dtype is not None:
+            cast, library = float_named(dtype), library_for("torch" if "torch" in str(type(dtype)) else "numpy", None)
+            for name, ((stored, shape), _) in found.items():
+                if stored != cast and stored in FLOATS:
+                    part = partial(load_slice, tensors[name], library=library, device=device)
+                    found[name] = (cast, shape), digest_as(cast, shape, part, device)
+    return of_contents(found)
+
+
+def _opened(file: Any, format_: Format | None) -> PlainFile | SealedFile:
+    if is_plain(file):
+        return PlainFile(file)
+    try:
+        if format_:
+            return SealedFile.open(file, format_)
+    except AuthenticationError as error:
+        if str(error) != NEEDS_KEY:
+            raise
+    raise ValueError(_NOT_PLAIN)
+
+
+class _Loose:
+    """A folder with no manifest."""
+
+    def __init__(self, folder: Place, format_: Format | None) -> None:
+        self.place, self.paths, self._format = folder, [*listing(folder).sizes], format_
+
+    def open(self, path: str, stack: ExitStack) -> PlainFile | SealedFile:
+        file = stack.enter_context(reading(self.place / path, pipes=False))
+        with naming(self.place / path):
+            return PlainFile(file) if path.endswith(".json") else _opened(file, self._format)
+
+
+def _contents(shard: Shard, device: Device | None, advance: Callable[[int], object]) -> dict[str, Contents]:
+    header, size = shard.header, shard.file.size
+    entries = {name: header.entries[name] for name in in_file_order(header.entries)}
+    with place(device, NOTHING, BLAKE3.work(size), size).queue() as queue:
+        contents = SpanDigests(queue, [header.place_of(entry) for entry in entries.values()])
+        shard.file.pipe(queue, Consumer(lambda piece: advance(contents.take(piece))))
+    pairs = zip(entries.items(), contents.digests, strict=True)
+    return {name: ((entry.dtype, entry.shape), digest) for (name, entry), digest in pairs}

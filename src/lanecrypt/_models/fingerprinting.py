@@ -1,0 +1,107 @@
+"""`fingerprint`: one digest for a tensor or a model, the same in every library, on every device and in every file."""
+
+from __future__ import annotations
+
+from collections.abc import ItemsView, Iterable, Iterator, Mapping
+from typing import Any
+
+from .._algorithms.blake3.engine import digest_in_a_lane
+from .._files.locations import is_name
+from .._interop.arrays.distributed import gathered, is_dtensor, is_spread
+from .._interop.arrays.tensors import Tensor
+from .._public import public
+from .._runtime import Device
+from .._runtime.placement import named_device
+from ..typing import Data, DecryptionKey, DeviceLike, Module, PathLike
+from .casting import FLOATS, digest_as, float_named
+from .contents import digest_anywhere, digests_anywhere
+from .file_fingerprints import fingerprint_path
+from .fingerprint_format import tensor_prefix
+from .fingerprints import UNNAMED, Contents, Fingerprint, of_contents
+from .weights import check_name, form_of, named_weight, stored_bytes, weight
+
+
+@public
+def fingerprint(
+    tensors: Data | Mapping[str, Data] | Module | Iterable[tuple[str, Data]] | PathLike, *, dtype: object = None,
+    key: DecryptionKey | None = None, context: Data | str = b"", inside: str = "", device: DeviceLike | None = None,
+) -> Fingerprint:  # fmt: skip
+    """Fingerprint a tensor, a module, a mapping or pairs of names and tensors, or a safetensors file or folder.
+
+    It binds names, dtypes, shapes and bytes. It does not bind order, strides, byte order, library, device or sharding.
+    Floating tensors count as if cast to `dtype`. Every rank that holds a part of a DTensor must make the call.
+    """
+    cast, chosen = None if dtype is None else float_named(dtype), named_device(device)
+    if is_name(tensors):
+        return fingerprint_path(tensors, key, context, inside, dtype, chosen)
+    if key is not None or inside or (isinstance(context, bytes | str) and context):
+        raise TypeError("key, context and inside are for opening a file or a folder; a fingerprint itself has no key")
+    if isinstance(tensors, Mapping) or hasattr(tensors, "state_dict"):
+        return of_contents(contents_of(state_of(tensors), cast, chosen))
+    if isinstance(tensors, Iterator | ItemsView | list | tuple):
+        return of_contents(_of_pairs(tensors, cast, chosen))
+    form, content = _of_one(None, tensors, cast, chosen)
+    digest = digest_in_a_lane(tensor_prefix(*form) + content).hex()
+    return Fingerprint(digest, {UNNAMED: digest}, {UNNAMED: form})
+
+
+def state_of(model: Any) -> Mapping[Any, object]:
+    state = model.state_dict() if not isinstance(model, Mapping) and hasattr(model, "state_dict") else model
+    if not isinstance(state, Mapping):
+        raise TypeError(f"this needs a module, or a mapping of names to tensors, not {type(model).__name__}")
+    return state
+
+
+def contents_of(tensors: Mapping[Any, object], cast: str | None, device: Device | None) -> dict[str, Contents]:
+    """Those that need no copy are hashed together. The rest go one by one, in an order on which all ranks agree."""
+    plain = {name: named_weight(name, value) for name, value in tensors.items() if not is_spread(value)}
+    forms = {name: form for name, tensor in plain.items() if not _is_cast((form := form_of(tensor))[0], cast)}
+    digests = digests_anywhere({name: stored_bytes(plain[name]) for name in forms}, device)
+    found = {name: (form, digests[name]) for name, form in forms.items()}
+    for name in sorted(map(check_name, tensors.keys() - found.keys())):
+        found[name] = _of_one(name, tensors[name], cast, device)
+    return {name: found[name] for name in tensors}
+
+
+def _of_pairs(pairs: Iterable[Any], cast: str | None, device: Device | None) -> dict[str, Contents]:
+    found: dict[str, Contents] = {}
+    for pair in pairs:
+        if not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise TypeError(f"each item must be a pair of a name and a tensor, not {type(pair).__name__}")
+        if check_name(pair[0]) in found:
+            raise ValueError(f"the name {pair[0]!r} comes twice")
+        found[pair[0]] = _of_one(*pair, cast, device)  # type: ignore[call-arg]
+        del pair  # Before the next is made.
+    return found
+
+
+def _is_cast(dtype: str, cast: str | None) -> bool:
+    return cast is not None and dtype != cast and dtype in FLOATS
+
+
+def _described(name: str | None, value: object) -> Tensor:
+    return weight(value, "a tensor") if name is None else named_weight(name, value)
+
+
+def _of_one(name: str | None, value: Any, cast: str | None, device: Device | None) -> Contents:
+    if is_spread(value):
+        if not is_dtensor(value):
+            _check_replicas(name, value, device)
+        value = gathered(value)
+    dtype, shape = form_of(tensor := _described(name, value))
+    if cast and _is_cast(dtype, cast):
+        return (cast, shape), digest_as(cast, shape, value.__getitem__, device)
+    return (dtype, shape), digest_anywhere(stored_bytes(tensor), device)
+
+
+def _check_replicas(name: str | None, array: Any, device: Device | None) -> None:
+    """One copy of a part of a JAX array is read, so the others must be shown to equal it, each where it lies."""
+    parts: dict[str, dict[str, Tensor]] = {}
+    for shard in array.addressable_shards:
+        parts.setdefault(repr(shard.index), {})[str(shard.device)] = _described(name, shard.data)
+    for copies in (copies for copies in parts.values() if len(copies) > 1):
+        digests = digests_anywhere({place: stored_bytes(copy) for place, copy in copies.items()}, device)
+        (first, expected), *others = digests.items()
+        if odd := [place for place, digest in others if digest != expected]:
+            which = f"tensor {name!r}" if name else "the tensor"
+            raise ValueError(f"the replicas of {which} differ: that on {first} is unlike that on {', '.join(odd)}")
