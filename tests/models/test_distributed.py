@@ -76,6 +76,10 @@ def load_and_resume(rank, folder, dimension, to="cpu"):
         dcp.load(state, storage_reader=EncryptedReader(folder / name, KEY, context="run"))
         set_state_dict(*pair, model_state_dict=state["model"], optim_state_dict=state["optimizer"])
         found.append(whole(state | {"model": pair[0].state_dict()}))
+    lc.save_tensors({name: each.full_tensor() for name, each in state["model"].items()}, folder / str(rank), KEY)
+    with lc.safe_open(folder / str(rank), KEY) as file:
+        file.load_into(model := trainer(2, to)[0])
+    assert whole(model.state_dict()) == found[0]["model"]
     return found
 
 

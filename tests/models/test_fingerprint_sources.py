@@ -1,5 +1,6 @@
 """`fingerprint` of pairs, paths and sharded arrays, with a cast, and `explain`."""
 
+import io
 import json
 import tracemalloc
 import weakref
@@ -73,6 +74,7 @@ def test_files_and_folders_plain_and_encrypted():
     lc.encrypt_folder(sharded_model("folder", tensors), "sealed", ALICE), lc.save_tensors(tensors, "file", KEY)
     for path, key in ("folder", None), (Path("folder"), KEY), ("sealed", ALICE), (Path("file"), KEY):
         assert_fingerprints(lc.fingerprint(path, key=key), tensors)
+    assert_fingerprints(lc.fingerprint(io.BytesIO(Path("file").read_bytes()), key=KEY), tensors)
     for path in "sealed", "file":
         with pytest.raises(ValueError, match="it needs its key"):
             lc.fingerprint(path)
@@ -105,20 +107,23 @@ def test_a_cast_does_not_copy_a_tensor_whole(monkeypatch):
     assert found == expected and peak < array.nbytes / 8
 
 
-def test_a_sharded_jax_array_is_gathered_and_let_go():
+def test_a_sharded_jax_array_is_gathered_and_let_go_to_hash_it_and_to_save_it():
     pytest.importorskip("jax")
     program = """
         import tracemalloc, jax, numpy as np, lanecrypt as lc
         from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
 
         mesh, whole = Mesh(np.array(jax.devices()).reshape(2, 2), ("a", "b")), np.random.rand(1024, 1024).astype("f4")
-        ways = [P("a", "b"), P(None, "a"), P(("a", "b")), P()] * 3
+        ways = [P("a", "b"), P(None, "a"), P(("a", "b"))] * 3 + [P()]
         arrays = {str(at): jax.device_put(whole, NamedSharding(mesh, way)) for at, way in enumerate(ways)}
         expected = lc.fingerprint(dict.fromkeys(arrays, whole))
         tracemalloc.start()
         print(lc.fingerprint(arrays) == expected, tracemalloc.get_traced_memory()[1] < 2 * whole.nbytes)
+        lc.save({"warm": whole}, "file", bytes(32)), tracemalloc.reset_peak()
+        lc.save(arrays | {"tied": arrays["0"]}, "file", bytes(32))
+        print(tracemalloc.get_traced_memory()[1] < 4 * whole.nbytes, lc.fingerprint("file", key=bytes(32)) == expected)
     """
-    assert python(program, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4") == "True True"
+    assert python(program, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4", LANECRYPT_THREADS="1").split() == ["True"] * 4
 
 
 def test_explain():

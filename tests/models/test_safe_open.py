@@ -134,9 +134,9 @@ def test_bad_indices_are_refused(index, kind):
 def test_errors_point_the_right_way():
     as_numpy.save_file(MODEL, "plain")
     for call in lc.safe_open, lc.load_tensors, lc.load_metadata, lambda *given: lc.load(*given, framework="numpy"):
-        for key in KEY, ALICE:
+        for source, key in ("plain", KEY), (io.BytesIO(Path("plain").read_bytes()), ALICE):
             with pytest.raises(lc.AuthenticationError, match="a plain safetensors file"):
-                call("plain", key)
+                call(source, key)
     with lc.safe_open("file", KEY) as file, pytest.raises(KeyError, match="no tensor 'absent'"):
         file.get_tensor("absent")
     with pytest.raises(ValueError, match="inside="):
@@ -156,12 +156,12 @@ def test_tensors_taken_in_turn_are_loaded_together_within_a_bound(order, passes,
     monkeypatch.setattr(read_ahead, "_MOST_ON_HOST", 10 * 48_000)
     lc.save_tensors(LAYERS, "file", KEY)
     with lc.safe_open("file", KEY) as file:
-        for _ in range(2):
+        for expected in [1, 11, 11, 11, 6], [1, 1, 11, 11, 11, 5]:
             passes.clear()
             assert all_contents({name: file.get_tensor(name) for name in getattr(file, order)()}) == all_contents(
                 LAYERS
             )
-            assert passes == [1, 1, 1, 11, 11, 11, 4]
+            assert passes == expected
         assert not np.shares_memory(file.get_tensor("layers.7.w"), file.get_tensor("layers.7.w"))
 
 
@@ -190,10 +190,10 @@ def test_many_threads_read_at_once(to, as_object):
 
 def test_a_tensor_that_was_read_ahead_on_one_stream_is_not_given_to_another(cuda, torch, passes):
     with lc.safe_open("file", KEY, "torch", to=cuda) as file:
-        *first, last = sorted(LAYERS)[:6]
+        *first, last = file.keys()[:9]
         for name in first:
             file.get_tensor(name)
-        assert passes[-1] > 1
+        assert sum(passes) > 9
         with torch.cuda.stream(torch.cuda.Stream()):
             assert contents(file.get_tensor(last)) == contents(MODEL[last]) and passes[-1] == 1
 

@@ -14,6 +14,7 @@ import pytest
 import typer
 
 import lanecrypt as lc
+import real_age
 from commands import LANECRYPT
 from lanecrypt._algorithms import CIPHERS, HASHES
 from lanecrypt._algorithms.merkle_damgard.engine import MerkleDamgard
@@ -28,13 +29,17 @@ def examples(pages, language, wanted=lambda code: True):
     found = [(page, code) for page in pages for code in blocks(page, language) if wanted(code.lstrip())]
     assert found
     ids = [f"{page.name}:{len(code) - len(code.lstrip()) + 1}" for page, code in found]
-    return pytest.mark.parametrize(("page", "code"), found, ids=ids)
+    group = pytest.mark.xdist_group("transformers")  # Importing it takes seconds, so one worker does.
+    cases = [pytest.param(page, code, marks=[group] * ("transformers" in code)) for page, code in found]
+    return pytest.mark.parametrize(("page", "code"), cases, ids=ids)
 
 
 @examples(PAGES, "python")
 def test_a_python_example_runs(page, code, request, tmp_path, monkeypatch):
     if NEEDS_A_GPU in code:
         request.getfixturevalue("cuda")
+    if '["age", ' in code:
+        real_age.program()
     for module in re.findall(r"^(?:import|from) (?!lanecrypt)([\w.]+)", code, re.MULTILINE):
         pytest.importorskip(module)
     monkeypatch.chdir(tmp_path)
@@ -88,10 +93,18 @@ PUBLIC = [name for name in (*lc.__all__, "open") if name not in MODULES]
 PUBLIC += [f"{module}.{name}" for module in MODULES for name in getattr(lc, module).__all__]
 
 
+@pytest.mark.xdist_group("transformers")
+@pytest.mark.parametrize("module", ["torch", "transformers"])
+def test_the_reference_gives_the_names_for_other_libraries(module):
+    pytest.importorskip(module)
+    for name in getattr(lc, module).__all__:
+        test_the_reference_gives_a_public_name_with_its_signature(f"{module}.{name}")
+
+
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_reference_gives_a_public_name_with_its_signature(name):
     value, reference = reduce(getattr, name.split("."), lc), read(DOCS / "reference.md")
-    results = lc.Fingerprint, lc.Hasher, lc.DeviceInfo, lc.DeviceArray
+    results = lc.Fingerprint, lc.Hasher, lc.DeviceInfo, lc.DeviceArray, lc.TensorReader, lc.TensorSlice
     if value in results or (inspect.isclass(value) and issubclass(value, Exception)):
         assert f"`lc.{name}`" in reference
     else:

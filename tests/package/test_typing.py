@@ -53,11 +53,12 @@ def test_no_parameter_is_any_and_the_result_has_a_public_name(call):
 
 def test_mypy_accepts_the_examples_and_refuses_mistakes(tmp_path):
     pytest.importorskip("mypy")
-    for page in ROOT / "README.md", DOCS / "guide.md":
+    for page in ROOT / "README.md", DOCS / "guide.md", DOCS / "models.md":
         for number, code in enumerate(blocks(page, "python")):
             (tmp_path / f"{page.stem}_{number}.py").write_text(code)
     (tmp_path / "mistakes.py").write_text("\n".join(["import sys, lanecrypt as lc", *MISTAKES]))
     (tmp_path / "lanecrypt").symlink_to(Path(lc.__file__).parent)
+    (tmp_path / "mypy.ini").write_text("[mypy]\n[mypy-transformers.*]\nfollow_imports = skip\n")  # It takes minutes.
     options = "--check-untyped-defs", "--ignore-missing-imports", "--follow-imports=silent"
     command = [sys.executable, "-m", "mypy", *options, "--no-error-summary", *map(str, tmp_path.glob("*.py"))]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900).stdout

@@ -2,6 +2,8 @@
 
 import gc
 import io
+import os
+import shutil
 import sys
 import types
 from contextlib import suppress
@@ -55,6 +57,17 @@ def opened_and_rekeyed(data, key, **options):
         file.seek(5), file.read()
 
 
+def whole_models(data, key, **options):
+    for name in "plain", "sealed", "back":
+        shutil.rmtree(name, ignore_errors=True)
+    os.mkdir("plain")
+    lc.save([data, 1], "file", key, **options), lc.load("file", key, "numpy", **options)
+    lc.decrypt_stream("file", "plain/model.safetensors", key)
+    lc.encrypt_folder("plain", "sealed", key, **options), lc.decrypt_folder("sealed", "back", key, **options)
+    with lc.safe_open("sealed", key, **options) as file:
+        file.get_slice("0")[:, 3:9], file.get_tensor("0")
+
+
 def damaged(data, key, **options):
     with pytest.raises(lc.AuthenticationError):
         lc.decrypt(flipped(references.seal(data.tobytes(), KEY), 60), key, **options)
@@ -72,6 +85,7 @@ CALLS = {
     "hasher": hashed_in_parts,
     "digest_rows": lambda data, key, **options: lc.digest_rows(data, "hmac-sha256", key=key, **options),
     "long rows": lambda data, key, **options: lc.digest_rows([bytes(300_000)] * 2, "hmac-sha256", key=key, **options),
+    "models": whole_models,
     "sealing": lambda data, key, **options: lc.decrypt(lc.encrypt(data, key, **options), key, **options),
     "rows": lambda data, key, **options: lc.decrypt_rows(lc.encrypt_rows(data, key, **options), key, **options),
     "ctr": lambda data, key, **options: hazmat.encrypt(data, "aes-256-ctr", key, iv=IV, **options),

@@ -143,7 +143,7 @@ def renamed_to(target: pathlib.Path, sync: bool, replacing: bool = False) -> Ite
     try:
         with blamed_on(str(target)):
             if real.exists() and (real.is_mount() or real.samefile(os.curdir)):
-                raise OSError(errno.EBUSY, "a mount point or the current folder cannot be replaced; name one inside it")
+                raise OSError(errno.EBUSY, "a mount point or the current folder cannot be replaced whole")
             draft.mkdir()
             if real.exists():
                 shutil.copymode(real, draft)

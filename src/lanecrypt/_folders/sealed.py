@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import re
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from .._errors import AuthenticationError, naming
@@ -114,7 +114,11 @@ class SealedFolder:
             sealed = SealedFile.open(stack.enter_context(reading(place, pipes=False)), format_)
             if sealed.size != member.size:
                 raise AuthenticationError("it has not the size that the manifest gives")
-        return sealed
+        return stack.enter_context(closing(sealed))
+
+    def close(self) -> None:
+        """Let go of the data key, whatever still refers to this."""
+        self._data_key = b""
 
 
 class _Listed(Cobblestone):

@@ -54,7 +54,8 @@ def can_seek(file: Any) -> bool:
 
 
 def extent_of(file: Any) -> Extent:
-    if extent := _shared_extent(file):
+    """Reading may move a file, so whoever opens one twice passes its extent the second time."""
+    if extent := file if isinstance(file, Extent) else _shared_extent(file):
         return extent
     if not can_seek(file):
         raise ValueError("this needs a regular file, or one that can seek, and not a pipe or a device")

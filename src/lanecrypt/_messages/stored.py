@@ -49,6 +49,10 @@ class SealedFile:
         header, chunks = header_and_chunks(file, format_)
         return cls(format_.open(header), chunks)
 
+    def close(self) -> None:
+        """Let go of the keys, whatever still refers to this. The file is its owner's to close."""
+        vars(self).pop("payload", None)
+
     def read(self, span: range) -> bytes:
         data, memory = new_bytes(len(range(span.start, min(span.stop, self.size))))
         with CPU.queue() as queue:

@@ -16,10 +16,11 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from torch.distributed.checkpoint import StorageReader, StorageWriter
+from torch.distributed.checkpoint import Metadata, StorageReader, StorageWriter
 from torch.distributed.checkpoint.planner import LoadItemType
 from torch.distributed.checkpoint.storage import WriteResult
 
@@ -135,7 +136,7 @@ class EncryptedWriter(_Storage, StorageWriter):  # type: ignore[misc]
         places = {result.index: result.storage_data for of_rank in results for result in of_rank}
         files = {file.name: file for file, _ in places.values()}
         metadata.storage_data = {index: (file.name, tensor) for index, (file, tensor) in places.items()}
-        keys = {name: _key_of(file, format_).hex() for name, file in files.items()}
+        keys = dict(zip(files, map(partial(_key_of, format_), files.values()), strict=True))
         manifest = Manifest({name: file.member for name, file in files.items()})
         head = b"\n".join([manifest.to_json(), json.dumps(keys).encode(), pickle.dumps(metadata, 4)])
         with writing(folder / CHECKPOINT, sync=self._sync) as file:
@@ -164,9 +165,9 @@ def _storable(value: Any) -> object:
     return torch.view_as_real(value.resolve_conj()) if value.dtype == torch.complex128 else value
 
 
-def _key_of(file: _Written, format_: Format) -> bytes:
+def _key_of(format_: Format, file: _Written) -> str:
     try:
-        return (sealed := SealedFile.open(io.BytesIO(file.sealed_key), format_)).read(range(sealed.size))
+        return (sealed := SealedFile.open(io.BytesIO(file.sealed_key), format_)).read(range(sealed.size)).hex()
     except AuthenticationError:
         rank = file.name.partition("-")[0].removeprefix("rank")
         raise AuthenticationError(f"rank {rank} has another key or context than the coordinator") from None
@@ -187,6 +188,17 @@ class EncryptedReader(_Storage, StorageReader):  # type: ignore[misc]
         super().__init__(folder, key, context, device)
 
     def read_metadata(self, *args: Any, **kwargs: Any) -> Any:
+        """After a failure `load` asks again with a rank, and would drop that error. So the next step raises it."""
+        self._failure: Exception | None = None
+        try:
+            return self._read_head()
+        except Exception as error:
+            if kwargs.get("rank") is None:
+                raise
+            self._failure = error
+        return Metadata({})
+
+    def _read_head(self) -> Any:
         folder, format_ = place_of(self._folder), checkpoint_format(self._key, self._context)
         listed, keys, pickled = read_small(folder / CHECKPOINT, format_, sys.maxsize).split(b"\n", 2)
         manifest = Manifest.from_json(listed)
@@ -194,6 +206,8 @@ class EncryptedReader(_Storage, StorageReader):  # type: ignore[misc]
         return pickle.loads(pickled)
 
     def set_up_storage_reader(self, metadata: Any, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
+        if self._failure:
+            raise self._failure
         self._places = metadata.storage_data
 
     def read_data(self, plan: Any, planner: Any) -> Any:

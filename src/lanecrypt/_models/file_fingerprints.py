@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from .._folders.sealed import CHECKPOINT, SealedFolder, key_file_format, looks_s
 from .._interop.arrays.frameworks import library_for
 from .._keys import fetched
 from .._messages.chunked import Format
+from .._messages.files import extent_of
 from .._messages.formats import reader_for
 from .._messages.pipeline import Consumer
 from .._messages.stored import PlainFile, SealedFile
@@ -39,14 +41,10 @@ def fingerprint_path(
     with ExitStack() as stack:
         if not is_folder(path):
             refuse_inside(inside)
-            shards = [Shard(_opened(stack.enter_context(reading(path, pipes=False)), format_))]
-        elif not (looks_sealed((loose := _Loose(place_of(path), format_)).paths) or CHECKPOINT in loose.paths):
-            shards = shards_in(loose, inside, stack)
-        elif key is None:
-            raise ValueError("this folder is encrypted, so it needs its key")
+            shards = [Shard(_opened(stack.enter_context(reading(path, pipes=False)), format_, stack))]
         else:
-            sealed = SealedFolder.unlock(loose.place, key_file_format(reader_for, key, context))
-            shards = shards_in(sealed, inside, stack)
+            with closing(_folder(place_of(path), key, context)) as folder:
+                shards = shards_in(folder, inside, stack)
         tensors, found = tensors_of(shards), dict[str, Contents]()
         for shard in shards:
             with naming(shard.label):
@@ -60,28 +58,41 @@ def fingerprint_path(
     return of_contents(found)
 
 
-def _opened(file: Any, format_: Format | None) -> PlainFile | SealedFile:
-    if is_plain(file):
+def _opened(file: Any, format_: Format | None, stack: ExitStack) -> PlainFile | SealedFile:
+    if is_plain(file := extent_of(file)):
         return PlainFile(file)
     try:
         if format_:
-            return SealedFile.open(file, format_)
+            return stack.enter_context(closing(SealedFile.open(file, format_)))
     except AuthenticationError as error:
         if str(error) != NEEDS_KEY:
             raise
     raise ValueError(_NOT_PLAIN)
 
 
+def _folder(folder: Place, key: object, context: object) -> SealedFolder | _Loose:
+    if not (looks_sealed(paths := [*listing(folder).sizes]) or CHECKPOINT in paths):
+        return _Loose(folder, paths, None if key is None else reader_for(key, context))
+    if key is None:
+        raise ValueError("this folder is encrypted, so it needs its key")
+    return SealedFolder.unlock(folder, key_file_format(reader_for, key, context))
+
+
+@dataclass(repr=False)
 class _Loose:
     """A folder with no manifest."""
 
-    def __init__(self, folder: Place, format_: Format | None) -> None:
-        self.place, self.paths, self._format = folder, [*listing(folder).sizes], format_
+    place: Place
+    paths: list[str]
+    format_: Format | None
 
     def open(self, path: str, stack: ExitStack) -> PlainFile | SealedFile:
         file = stack.enter_context(reading(self.place / path, pipes=False))
         with naming(self.place / path):
-            return PlainFile(file) if path.endswith(".json") else _opened(file, self._format)
+            return PlainFile(file) if path.endswith(".json") else _opened(file, self.format_, stack)
+
+    def close(self) -> None:
+        self.format_ = None
 
 
 def _contents(shard: Shard, device: Device | None, advance: Callable[[int], object]) -> dict[str, Contents]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import ItemsView, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from .._interop.arrays.tensors import Tensor
 from .._public import public
 from .._runtime import Device
 from .._runtime.placement import named_device
-from ..typing import Data, DecryptionKey, DeviceLike, Module, PathLike
+from ..typing import Data, DecryptionKey, DeviceLike, Module, PathLike, Readable
 from .casting import FLOATS, digest_as, float_named
 from .contents import digest_anywhere, digests_anywhere
 from .file_fingerprints import fingerprint_path
@@ -23,8 +24,9 @@ from .weights import check_name, form_of, named_weight, stored_bytes, weight
 
 @public
 def fingerprint(
-    tensors: Data | Mapping[str, Data] | Module | Iterable[tuple[str, Data]] | PathLike, *, dtype: object = None,
-    key: DecryptionKey | None = None, context: Data | str = b"", inside: str = "", device: DeviceLike | None = None,
+    tensors: Data | Mapping[str, Data] | Module | Iterable[tuple[str, Data]] | PathLike | Readable, *,
+    dtype: object = None, key: DecryptionKey | None = None, context: Data | str = b"", inside: str = "",
+    device: DeviceLike | None = None,
 ) -> Fingerprint:  # fmt: skip
     """Fingerprint a tensor, a module, a mapping or pairs of names and tensors, or a safetensors file or folder.
 
@@ -32,7 +34,7 @@ def fingerprint(
     Floating tensors count as if cast to `dtype`. Every rank that holds a part of a DTensor must make the call.
     """
     cast, chosen = None if dtype is None else float_named(dtype), named_device(device)
-    if is_name(tensors):
+    if is_name(tensors) or isinstance(tensors, io.IOBase):
         return fingerprint_path(tensors, key, context, inside, dtype, chosen)
     if key is not None or inside or (isinstance(context, bytes | str) and context):
         raise TypeError("key, context and inside are for opening a file or a folder; a fingerprint itself has no key")

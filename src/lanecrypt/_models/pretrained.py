@@ -12,7 +12,7 @@ import pathlib
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -56,16 +56,14 @@ def from_pretrained(
     """
     if not (isinstance(cls, type) and hasattr(cls, "from_pretrained")):
         raise TypeError(f"cls must be a class of transformers, such as AutoTokenizer, not {cls!r:.60}")
-    chosen, format_ = named_device(device), key_file_format(reader_for, key, context)
-    sealed, options = SealedFolder.unlock(place := place_of(folder), format_), dict[str, Any](kwargs)
+    chosen, format_, place = named_device(device), key_file_format(reader_for, key, context), place_of(folder)
+    options: dict[str, Any] = kwargs
     is_model = hasattr(cls, "_model_mapping") or hasattr(cls, "state_dict")
     is_config = cls is transformers.AutoConfig or issubclass(cls, transformers.PreTrainedConfig)
+    patterns = [_CONFIGS if is_model or is_config else _FOR_TOKENIZERS]
+    patterns += [_CODE] if options.get("trust_remote_code") else []
     subfolder = options.pop("subfolder", "")
-    patterns = [
-        _CONFIGS if is_model or is_config else _FOR_TOKENIZERS,
-        *[_CODE] * bool(options.get("trust_remote_code")),
-    ]
-    with _decrypted(sealed, subfolder, patterns) as plain:
+    with closing(SealedFolder.unlock(place, format_)) as sealed, _decrypted(sealed, subfolder, patterns) as plain:
         if is_model:
             result = _model(cls, sealed, subfolder, plain, chosen, options)
         else:

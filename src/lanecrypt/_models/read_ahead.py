@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 from .._interop.arrays.libraries import Library
 from .shards import Stored, load_all
 
-_MOST_ON_HOST, _MOST_ON_GPU = 256 << 20, 1 << 30
-_PATIENCE = 4
-"""Reading ahead starts with this many tensors in a run."""
-_GROWTH = 16
+_MOST_ON_HOST, _MOST_ON_GPU, _SHARE_OF_GPU = 256 << 20, 2 << 30, 32
+_CONVINCING = 4
+"""The fit at which reading ahead starts: the first two names, or three in a row elsewhere, or four near each other."""
+_GROWTH = 32
 """It takes up to so many times what the run has come to."""
 _NEAR = 16
 """A run goes on if it jumps no further, since threads take turns unevenly, and a layer's tensors come in any order."""
@@ -28,8 +28,7 @@ class _Order:
     """One in which the caller may be going through the names, with the run that suggests it."""
 
     names: Sequence[str]
-    at: int = 0
-    count: int = 0
+    at: int = -1
     size: int = 0
     fit: int = 0
 
@@ -39,8 +38,8 @@ class _Order:
     def note(self, name: str, size: int, afresh: bool) -> None:
         step = self._places[name] - self.at
         if afresh or abs(step) > _NEAR:
-            self.count = self.size = self.fit = 0
-        self.at, self.count, self.size = self.at + step, self.count + 1, self.size + size
+            self.size = self.fit = 0
+        self.at, self.size = self.at + step, self.size + size
         self.fit += 1 + (step == 1)
 
 
@@ -76,9 +75,9 @@ class ReadAhead:
 
     def _next(self, library: Library) -> list[Stored]:
         order, found = max(self._orders, key=lambda each: each.fit), list[Stored]()
-        if self._failed or order.count < _PATIENCE:
+        if self._failed or order.fit < _CONVINCING:
             return found
-        most = _MOST_ON_GPU if library.on_gpu else _MOST_ON_HOST
+        most = min(gpu.memory_size // _SHARE_OF_GPU, _MOST_ON_GPU) if (gpu := library.gpu) else _MOST_ON_HOST
         room = min(_GROWTH * order.size, most - sum(each.size for each in self._held.values()))
         for at in range(order.at + 1, len(order.names)):
             if (name := order.names[at]) not in self._taken and name not in self._held:

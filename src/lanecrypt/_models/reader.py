@@ -24,7 +24,7 @@ _Item = SupportsIndex | slice | EllipsisType
 
 @public
 def safe_open(
-    path: PathLike | Readable, key: DecryptionKey, framework: str = "numpy", *, to: object = None, inside: str = "",
+    path: PathLike | Readable, key: DecryptionKey, framework: str = "numpy", to: object = None, *, inside: str = "",
     context: Data | str = b"", device: DeviceLike | None = None,
 ) -> TensorReader:  # fmt: skip
     """Open a tensor file, or the model in an encrypted folder, and read nothing but the headers.
@@ -78,7 +78,7 @@ class TensorReader:
         return {**self._metadata}
 
     def get_tensor(self, name: str) -> Native:
-        """Once several are taken in turn, it reads ahead by up to 1 GiB on a GPU, and 256 MiB on the host."""
+        """Once they are taken in turn, it loads ahead by up to 256 MiB on the host, and 2 GiB on a large GPU."""
         return self._opened()[1].get(self._named(name).name, self._library)
 
     def get_tensors(self, names: Iterable[str] | None = None) -> dict[str, Native]:

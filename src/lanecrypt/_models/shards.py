@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -18,6 +18,7 @@ from .._interop.arrays.tensors import c_strides
 from .._keys import fetched
 from .._layouts.picked import picked
 from .._messages.chunked import Format
+from .._messages.files import Extent, extent_of
 from .._messages.formats import reader_for
 from .._messages.stored import PlainFile, SealedFile
 from .._runtime import NOTHING, Device, Memory, Queue
@@ -133,11 +134,11 @@ def queue_for(device: object, memories: Sequence[Memory]) -> Queue:
     return place(device, home, work, work).queue(*memories)
 
 
-def is_plain(file: Any) -> bool:
-    return safetensors.looks_plain((plain := PlainFile(file)).read(range(min(plain.size, 9))))
+def is_plain(file: Extent) -> bool:
+    return safetensors.looks_plain(PlainFile(file).read(range(9)))
 
 
-def open_file(file: Any, format_: Format) -> SealedFile:
+def _opened(file: Extent, format_: Format) -> SealedFile:
     try:
         return SealedFile.open(file, format_)
     except AuthenticationError:
@@ -155,8 +156,9 @@ def open_shards(path: object, key: object, context: object, inside: str, stack: 
         pass
     else:
         refuse_inside(inside)
-        return [Shard(open_file(file, format_))]
-    return shards_in(SealedFolder.unlock(place_of(path), key_file_format(reader_for, key, context)), inside, stack)
+        return [Shard(stack.enter_context(closing(_opened(extent_of(file), format_))))]
+    with closing(SealedFolder.unlock(place_of(path), key_file_format(reader_for, key, context))) as folder:
+        return shards_in(folder, inside, stack)
 
 
 def refuse_inside(inside: str) -> None:

@@ -95,7 +95,7 @@ class Flattened:
             else:
                 fault = str(error) if hasattr(value, "dtype") else f"it is a {type(value).__name__}, {_NO_PICKLE}"
             raise TypeError(f"{_where(path)} cannot be saved: {fault}") from None
-        origin = origin or Origin(tensor.library.name, tensor.library.on_gpu, generator)
+        origin = origin or Origin(tensor.library.name, bool(tensor.library.gpu), generator)
         if (identity := (identity_of(tensor), origin)) not in self._names:
             name = self._names[identity] = self._unused(_dotted(path))
             self.tensors[name], self._origins[name] = tensor, origin

@@ -36,7 +36,7 @@ def save(
 
 @public
 def load(
-    file: PathLike | Readable, key: DecryptionKey, *, framework: str | None = "torch", to: object = None,
+    file: PathLike | Readable, key: DecryptionKey, framework: str | None = "torch", to: object = None, *,
     context: Data | str = b"", device: DeviceLike | None = None,
 ) -> Native:  # fmt: skip
     """Read what `save` wrote, with its tensors as arrays of `framework` on the device `to`. Tied ones are one object.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._files.strict_json import is_text
+from .._interop.arrays.distributed import described_lazily, is_dtensor, is_spread
 from .._interop.arrays.tensors import Tensor, c_strides, describe
 from .._layouts.strided import Strided
 from .._runtime import Memory
@@ -20,7 +21,7 @@ STORED_DTYPES |= {code: STORED_DTYPES[name] for code, name in _BIG_ENDIAN.items(
 
 
 def weight(value: object, role: str) -> Tensor:
-    tensor = describe(value, role)
+    tensor = (described_lazily if is_spread(value) and not is_dtensor(value) else describe)(value, role)
     if tensor.dtype not in STORED_DTYPES:
         raise TypeError(f"{role} has dtype {tensor.dtype}, which safetensors lacks; convert it, or view it as uint8")
     if not tensor.shape and STORED_DTYPES[tensor.dtype] == PAIRED:
@@ -36,7 +37,8 @@ def form_of(tensor: Tensor) -> Form:
 def identity_of(tensor: Tensor) -> tuple[object, ...]:
     """Tied tensors have the same: they are one view of one memory. The tensor must be kept for it to hold."""
     memory = tensor.memory
-    address = memory.first if isinstance(memory, Strided) else memory.address if memory.size else -id(memory.owner)
+    address = (memory.first if isinstance(memory, Strided) else memory.address) if memory.size else 0
+    address = address or -id(memory.owner)
     return address, memory.device, tensor.dtype, tensor.shape, tensor.strides, type(tensor.library)
 
 

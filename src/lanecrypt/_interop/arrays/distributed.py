@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import sys
+import threading
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from ..._runtime import Memory, Queue, View
+from .tensors import Tensor, describe
+
 
 def is_dtensor(value: object) -> bool:
-    return _kind(type(value)) == "torch"  # type: ignore[arg-type, unused-ignore]
+    kind: type = type(value)
+    return _library_of(kind) == "torch"
 
 
 def is_spread(value: Any) -> bool:
-    kind = _kind(type(value))  # type: ignore[arg-type, unused-ignore]
-    return kind == "torch" or (kind == "jax" and len(value.sharding.device_set) > 1)
+    kind: type = type(value)
+    return _library_of(kind) == "torch" or (_library_of(kind) == "jax" and len(value.sharding.device_set) > 1)
 
 
 @cache
-def _kind(kind: type) -> str:
+def _library_of(kind: type) -> str:
+    """Of a kind of array that can be spread, and for any other nothing."""
     ancestors = {(each.__module__.partition(".")[0], each.__name__) for each in kind.__mro__}
     return "torch" if ("torch", "DTensor") in ancestors else "jax" if ("jaxlib", "ArrayImpl") in ancestors else ""
 
@@ -43,6 +50,34 @@ def gathered(value: Any) -> Any:
 
 def _same(value: Any) -> Any:
     return value
+
+
+def described_lazily(value: Any, role: str) -> Tensor:
+    """A JAX array on several devices, which is gathered only while its bytes are being copied."""
+    if not (value.is_fully_addressable or value.is_fully_replicated):
+        advice = "gather it first, with jax.experimental.multihost_utils.process_allgather"
+        raise TypeError(f"{role} is a JAX array of which this process holds only a part; {advice}")
+    part = describe(value.addressable_data(0), role)
+    if value.is_fully_replicated:
+        return part
+    return Tensor(_Gathered(value, part.memory), value.shape, None, part.item_size, part.dtype, part.library, False)
+
+
+class _Gathered(View):
+    """Its bytes are read once, by any threads. Its slices share the `_whole`."""
+
+    def __init__(self, value: Any, part: Memory) -> None:
+        super().__init__(0, value.nbytes, value, part.device, part.stream)
+        self._whole = SimpleNamespace(lock=threading.Lock(), memory=None, unread=value.nbytes)
+
+    def copy_to(self, queue: Queue, target: Memory) -> None:
+        with (whole := self._whole).lock:
+            memory = whole.memory = whole.memory or describe(gathered(self.owner)).memory
+        queue.copy(target, memory[self.address : self.address + self.size])
+        queue.wait()
+        with whole.lock:
+            whole.unread -= self.size
+            whole.memory = memory if whole.unread > 0 else None
 
 
 def local_part(value: Any, name: str) -> tuple[Any, list[range]]:

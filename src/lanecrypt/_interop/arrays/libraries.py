@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._first_use import library
 from ..._runtime import UNKNOWN_STREAM, Device, Memory, cuda_device, new_bytes, of_array
+from ..._runtime.backends.cuda import CudaDevice
 
 Shape = tuple[int, ...]
 
@@ -33,8 +34,9 @@ class Library:
     name, index_dtype = "numpy", "int64"
 
     @property
-    def on_gpu(self) -> bool:
-        return False
+    def gpu(self) -> CudaDevice | None:
+        """The one that its arrays are on."""
+        return None
 
     def current_stream(self) -> int:
         """The one that new arrays belong to, on this thread."""
@@ -88,14 +90,14 @@ class Torch(Library):
         if device.type == "cuda" and torch.version.hip:
             raise TypeError(_ROCM.format("PyTorch", ".cpu()"))
         self.device, self.index, self.dense, self._core = device, device.index, torch.strided, torch._C
-        self.gpu = None if device.type == "cpu" else cuda_device(device.index)
+        self._gpu = None if device.type == "cpu" else cuda_device(device.index)
         # The public current_stream() builds a Stream object, which takes longer than a small kernel.
         raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
         self.stream = raw_stream or (lambda index: torch.cuda.current_stream(index).cuda_stream)
 
     @property
-    def on_gpu(self) -> bool:
-        return self.gpu is not None
+    def gpu(self) -> CudaDevice | None:
+        return self._gpu
 
     def current_stream(self) -> int:
         return int(self.stream(self.index)) if self.gpu else 0
@@ -112,7 +114,7 @@ class Torch(Library):
             address = tensor.data_ptr()
         except RuntimeError:
             address = 0
-        return Memory(address, tensor.nbytes, tensor, self.gpu, self.stream(self.index) if self.gpu else 0)
+        return Memory(address, tensor.nbytes, tensor, self._gpu, self.stream(self.index) if self._gpu else 0)
 
     def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
         torch = sys.modules["torch"]
@@ -148,14 +150,14 @@ class CuPy(Library):
             raise TypeError(_ROCM.format("CuPy", ".get()"))
 
     @property
-    def on_gpu(self) -> bool:
-        return True
+    def gpu(self) -> CudaDevice:
+        return cuda_device(self.ordinal)
 
     def current_stream(self) -> int:
         return int(sys.modules["cupy"].cuda.get_current_stream(self.ordinal).ptr)
 
     def memory(self, array: Any) -> Memory:
-        return Memory(array.data.ptr, array.nbytes, array, cuda_device(self.ordinal), self.current_stream())
+        return Memory(array.data.ptr, array.nbytes, array, self.gpu, self.current_stream())
 
     def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
         cupy = sys.modules["cupy"]
@@ -184,9 +186,10 @@ class Jax(Library):
         return "int64" if sys.modules["jax"].config.jax_enable_x64 else "int32"
 
     @property
-    def on_gpu(self) -> bool:
+    def gpu(self) -> CudaDevice | None:
         """Any other device's arrays, ROCm's among them, go through the host."""
-        return self.device.platform == "gpu" and "cuda" in self.device.client.platform_version
+        is_cuda = self.device.platform == "gpu" and "cuda" in self.device.client.platform_version
+        return cuda_device(self.device.local_hardware_id) if is_cuda else None
 
     def put(self, array: Any) -> Any:
         jax = sys.modules["jax"]
@@ -195,13 +198,13 @@ class Jax(Library):
 
     def memory(self, array: Any) -> Memory:
         address = array.block_until_ready().unsafe_buffer_pointer()
-        return Memory(address, array.nbytes, array, cuda_device(self.device.local_hardware_id), UNKNOWN_STREAM)
+        return Memory(address, array.nbytes, array, self.gpu, UNKNOWN_STREAM)
 
     def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
         jax = sys.modules["jax"]
         if numpy_dtype(dtype) != jax.dtypes.canonicalize_dtype(dtype):
             raise TypeError(f'JAX would narrow {dtype} to 32 bits; call jax.config.update("jax_enable_x64", True)')
-        if not self.on_gpu:
+        if not self.gpu:
             return super().empty(shape, dtype)
         with jax.default_device(self.device), jax.ensure_compile_time_eval():
             array = self.put(jax.numpy.zeros(shape, dtype))

@@ -172,7 +172,7 @@ def _jax(value: Any, role: str) -> Tensor:
     if not isinstance(value, jax.Array) or isinstance(value, jax.core.Tracer) or not isinstance(value.dtype, np.dtype):
         raise TypeError(f"{role} must be a concrete, dense JAX array of numbers; call this outside jit")
     library = Jax(min(value.devices(), key=lambda device: device.id))
-    if not library.on_gpu:
+    if not library.gpu:
         tensor = _numpy(np.asarray(value), role, library)
         tensor.writable = False
         return tensor

@@ -78,6 +78,10 @@ class CudaDevice(Device):
     def architecture(self) -> str:
         return f"sm_{self.attribute('COMPUTE_CAPABILITY_MAJOR')}{self.attribute('COMPUTE_CAPABILITY_MINOR')}"
 
+    @once_property
+    def memory_size(self) -> int:
+        return int(check(driver().cuDeviceTotalMem(self.ordinal)))
+
     def check_usable(self) -> None:
         check_builds_for(int(self.architecture.removeprefix("sm_")), check(driver().cuDriverGetVersion()))
 
