@@ -106,6 +106,14 @@ def test_weights_that_transformers_renames_and_merges_with_no_dtype_or_generatio
         assert not report["missing_keys"]
 
 
+def test_the_language_model_of_a_larger_one(hf):
+    vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 64}
+    config = hf.Qwen3_5Config(text_config=SMALL | {"num_key_value_heads": 2}, vision_config=vision)
+    hf.AutoModelForImageTextToText.from_config(config).save_pretrained("plain")
+    lc.encrypt_folder("plain", "sealed", KEY)
+    assert_same(load(hf.AutoModelForCausalLM, "sealed", KEY), hf.AutoModelForCausalLM.from_pretrained("plain"))
+
+
 def test_a_subfolder_a_variant_and_a_config_of_ones_own(hf):
     model = llama(hf, "plain/inner", variant="fp32")
     lc.encrypt_folder("plain", "sealed", KEY, context="v1")
@@ -113,6 +121,8 @@ def test_a_subfolder_a_variant_and_a_config_of_ones_own(hf):
     (config := load(hf.AutoConfig, "sealed", KEY, **options)).rms_norm_eps = 0.5
     ours = load(hf.AutoModelForCausalLM, "sealed", KEY, variant="fp32", config=config, **options)
     assert all_contents(ours.state_dict()) == all_contents(model.state_dict()) and ours.config.rms_norm_eps == 0.5
+    with pytest.raises(ValueError, match=r"sealed has no config\.json"):
+        load(hf.AutoModel, "sealed", KEY, context="v1")
     with pytest.raises(ValueError, match=r"no model\.safetensors or"):
         load(hf.AutoModelForCausalLM, "sealed", KEY, **options)
 
@@ -172,6 +182,9 @@ def test_what_would_go_wrong_is_refused(hf):
         load(hf.AutoModelForCausalLM, "sealed", KEY, device_map="auto", max_memory={"cpu": 300_000})
     with pytest.raises(TypeError, match="class of transformers"):
         load("sealed", hf.AutoModel, KEY)
+    lc.encrypt_folder(write_folder("plain", {"adapter_config.json": b"{}"}), "adapted", KEY)
+    with pytest.raises(ValueError, match="PEFT adapter"):
+        load(hf.AutoModel, "adapted", KEY)
     shard = min(Path("sealed/encrypted").glob("*.safetensors"))
     shard.write_bytes(flipped(shard.read_bytes(), 50_000))
     with pytest.raises(lc.AuthenticationError, match=f"{shard.name}: a chunk failed"):

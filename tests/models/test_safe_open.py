@@ -4,6 +4,7 @@ import io
 import json
 import random
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import lanecrypt as lc
 from both_formats import in_both_formats
 from folder_samples import sharded_model, write_folder
 from lanecrypt._layouts import picked
+from lanecrypt._messages.stored import SealedFile
 from lanecrypt._models import in_place, read_ahead, shards
 from paths import rarely_on_pocl
 from real_age import ALICE
@@ -186,6 +188,20 @@ def test_many_threads_read_at_once(to, as_object):
             parts = pool.map(lambda name: file.get_slice(name)[3:30, 5:], LAYERS)
         assert [*map(contents, whole)] == [contents(MODEL[name]) for name in names]
         assert [*map(contents, parts)] == [contents(each[3:30, 5:]) for each in LAYERS.values()]
+
+
+def test_large_loads_take_turns_so_that_their_buffers_do_not_add_up(folder, monkeypatch):
+    monkeypatch.setattr(shards, "_LARGE", 10_000)
+    under_way, counts, scatter = [], [], SealedFile.scatter
+
+    def watched(*arguments):
+        under_way.append(None), time.sleep(0.002), counts.append(len(under_way))
+        scatter(*arguments), under_way.pop()
+
+    with lc.safe_open(sealed(folder), ALICE) as file, ThreadPoolExecutor(8) as pool:
+        monkeypatch.setattr(SealedFile, "scatter", watched)
+        list(pool.map(lambda name: file.get_slice(name)[1:], LAYERS))
+    assert counts == [1] * len(LAYERS)
 
 
 def test_a_tensor_that_was_read_ahead_on_one_stream_is_not_given_to_another(cuda, torch, passes):

@@ -64,6 +64,10 @@ def from_pretrained(
     patterns += [_CODE] if options.get("trust_remote_code") else []
     subfolder = options.pop("subfolder", "")
     with closing(SealedFolder.unlock(place, format_)) as sealed, _decrypted(sealed, subfolder, patterns) as plain:
+        if is_model and posixpath.join(subfolder, "adapter_config.json") in sealed.paths:
+            raise ValueError("this folder holds a PEFT adapter; read it with safe_open, or merge it before encrypting")
+        if (is_model or is_config) and options.get("config") is None and not (plain / "config.json").exists():
+            raise ValueError(f"{place / subfolder} has no config.json; if the model is deeper, pass subfolder=")
         if is_model:
             result = _model(cls, sealed, subfolder, plain, chosen, options)
         else:
@@ -95,8 +99,6 @@ def _model(
     places = options.get("device_map")
     if options.get("offload_folder") or "disk" in (places.values() if isinstance(places, Mapping) else [places]):
         raise ValueError(_OFFLOADING)
-    if posixpath.join(subfolder, "adapter_config.json") in sealed.paths:
-        raise ValueError("this folder holds a PEFT adapter; read it with safe_open, or merge it before encrypting")
     kept = {name: options.pop(name) for name in _NOT_FOR_CONFIG if name in options}
     trusted, config = options.setdefault("trust_remote_code", False), options.pop("config", None)
     if not isinstance(config, transformers.PreTrainedConfig):

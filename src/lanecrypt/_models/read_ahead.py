@@ -17,7 +17,7 @@ from .shards import Stored, load_all
 _MOST_ON_HOST, _MOST_ON_GPU, _SHARE_OF_GPU = 256 << 20, 2 << 30, 32
 _CONVINCING = 4
 """The fit at which reading ahead starts: the first two names, or three in a row elsewhere, or four near each other."""
-_GROWTH = 32
+_GROWTH = 64
 """It takes up to so many times what the run has come to."""
 _NEAR = 16
 """A run goes on if it jumps no further, since threads take turns unevenly, and a layer's tensors come in any order."""

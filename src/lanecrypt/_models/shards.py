@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import posixpath
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -30,6 +31,8 @@ from .shard_names import INDEX, MOST_INDEX_BYTES, SUFFIX, candidates, weight_map
 Box = Sequence[range]
 """The indices that are wanted along each axis of an array."""
 
+_LARGE = 16 << 20
+"""A load of more keeps all the cores busy by itself, so running several at once would only multiply the buffers."""
 _PLAIN = (
     "this is a plain safetensors file, which no key opens; "
     "load it with safetensors, or encrypt it with `lanecrypt encrypt`"
@@ -46,9 +49,9 @@ class Folder(Protocol):
 
 
 class Shard:
-    def __init__(self, file: PlainFile | SealedFile, label: object = "") -> None:
-        """Errors give the label."""
-        self.file, self.label = file, label
+    def __init__(self, file: PlainFile | SealedFile, label: object = "", turn: threading.Lock | None = None) -> None:
+        """Errors give the label. Large loads from shards that share a `turn` go one at a time."""
+        self.file, self.label, self.turn = file, label, turn or threading.Lock()
         with naming(label):
             self.header = safetensors.read_header(file.read, file.size)
         self.tensors = {name: Stored(name, entry, self) for name, entry in self.header.entries.items()}
@@ -115,7 +118,8 @@ def fill(wanted: Iterable[Wanted], device: object) -> None:
             passes[each.shard].append([each])
     for shard, rising in ((shard, one) for shard, all_ in passes.items() for one in all_):
         sinks, needed = [each.sink for each in rising], [span for each in rising for span in each.needed]
-        with naming(shard.label), queue_for(device, sinks) as queue:
+        turn = shard.turn if sum(map(len, needed)) > _LARGE else nullcontext()
+        with turn, naming(shard.label), queue_for(device, sinks) as queue:
             shard.file.scatter(queue, [each.span for each in rising], sinks, needed)
 
 
@@ -178,7 +182,8 @@ def shards_in(folder: Folder, inside: str, stack: ExitStack) -> list[Shard]:
             if rival in folder.paths and rival not in listed.values() and posixpath.normpath(inside) != paths[0]:
                 raise ValueError(f"{rival} lies beside it, and either may be out of date; choose one with inside=")
         paths = sorted({*listed.values()})
-    shards = {path: Shard(folder.open(path, stack), folder.place / path) for path in paths}
+    turn = threading.Lock()
+    shards = {path: Shard(folder.open(path, stack), folder.place / path, turn) for path in paths}
     for name, path in listed.items():
         if name not in shards[path].tensors:
             raise ValueError(f"{shards[path].label} lacks {name!r}, which the index says that it holds")
