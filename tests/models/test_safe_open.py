@@ -6,6 +6,7 @@ import random
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,7 @@ class Counted(io.BytesIO):
     count = 0
 
     def readinto(self, buffer):
+        time.sleep(0)  # Another thread may seek now.
         self.count += (size := super().readinto(buffer))
         return size
 
@@ -133,6 +135,18 @@ def test_bad_indices_are_refused(index, kind):
         file.get_slice("cube")[index]
 
 
+def test_parts_that_interleave_in_the_file_are_each_filled(monkeypatch):
+    """A rank that loads a checkpoint may want several blocks of one stored tensor."""
+    use_small_pieces(monkeypatch)
+    cube, indices = MODEL["cube"], [np.s_[:, :, :100], np.s_[:, :, 200:], np.s_[1:2, :, :]]
+    blocks = [np.zeros_like(cube[index]) for index in indices]
+    boxes = [[range(size)[each] for size, each in zip(cube.shape, index, strict=True)] for index in indices]
+    with ExitStack() as stack:
+        stored = shards.open_shards("file", KEY, b"", "", stack)[0].tensors["cube"]
+        in_place.fill_in_place(map(in_place.Destination.of, [stored] * 3, blocks, boxes), None)
+    assert [*map(contents, blocks)] == [contents(cube[index]) for index in indices]
+
+
 def test_errors_point_the_right_way():
     as_numpy.save_file(MODEL, "plain")
     for call in lc.safe_open, lc.load_tensors, lc.load_metadata, lambda *given: lc.load(*given, framework="numpy"):
@@ -182,7 +196,7 @@ def test_damage_ahead_fails_only_the_tensor_that_has_it():
 @pytest.mark.parametrize("as_object", [False, True])
 def test_many_threads_read_at_once(to, as_object):
     names = [*sorted(MODEL), *random.Random(0).choices([*LAYERS], k=60)]
-    with lc.safe_open(io.BytesIO(Path("file").read_bytes()) if as_object else "file", KEY, "torch", to=to) as file:
+    with lc.safe_open(Counted(Path("file").read_bytes()) if as_object else "file", KEY, "torch", to=to) as file:
         with ThreadPoolExecutor(8) as pool:
             whole = pool.map(file.get_tensor, names)
             parts = pool.map(lambda name: file.get_slice(name)[3:30, 5:], LAYERS)
@@ -278,7 +292,8 @@ def test_a_module_whose_state_is_not_its_own_is_refused(torch):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_a_failed_check_leaves_nothing_unverified(torch, to, dtype):
+def test_a_failed_check_leaves_nothing_unverified(torch, to, dtype, monkeypatch):
+    use_small_pieces(monkeypatch)  # The damaged one lies within a tensor, so the cipher writes straight to that.
     tensors = {name: np.random.default_rng(at).uniform(1, 2, (40, 900)).astype("f4") for at, name in enumerate("abc")}
     damage("b", tensors)
     arrays = {name: torch.full((40, 900), 7, dtype=getattr(torch, dtype), device=to) for name in tensors}
