@@ -123,4 +123,4 @@ def test_dtype(run):
     for name, dtype in ("wide", "f4"), ("narrow", "f2"):
         lc.save_tensors({"w": np.linspace(0, 1, 9, dtype="f4").astype(dtype)}, name, KEY, context="v1")
     assert run(*UNLOCK, "--diff", "wide", "narrow") == (1, "dtype    w\n", "")
-    assert run(*UNLOCK, "--diff", "--dtype", "float16", "wide", "narrow") == (0, "", "")
+    assert run(*UNLOCK, "--diff", "--dtype", "fp16", "wide", "narrow") == (0, "", "")

@@ -10,6 +10,7 @@ import pytest
 import lanecrypt as lc
 from conftest import missing
 from folder_samples import read_folder, write_folder
+from ranks import on_ranks
 from real_age import ALICE, BOB
 from samples import flipped
 from tensor_samples import KEY, all_contents
@@ -146,6 +147,23 @@ def test_only_small_files_reach_the_disk_and_none_stays(hf, monkeypatch):
     assert b"weights" not in seen[1].values() and not any(
         name.startswith("lanecrypt") for name in os.listdir("temporary")
     )
+
+
+def load_in_parallel(rank, folder):
+    import transformers as hf
+
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2", CUDA_VISIBLE_DEVICES="")
+    options = {"distributed_config": hf.distributed.DistributedConfig(tp_size=2)}
+    ours = load(hf.AutoModelForCausalLM, folder / "sealed", KEY, **options)
+    theirs = hf.AutoModelForCausalLM.from_pretrained(folder / "plain", **options)
+    return type(ours.model.layers[0].mlp.down_proj.weight).__name__, lc.fingerprint(ours) == lc.fingerprint(theirs)
+
+
+@pytest.mark.slow
+def test_tensor_parallel_ranks_each_take_their_slices(hf, tmp_path):
+    llama(hf)
+    lc.encrypt_folder("plain", "sealed", KEY)
+    assert on_ranks(2, load_in_parallel, tmp_path) == [("DTensor", True)] * 2
 
 
 CODE = b"""

@@ -45,7 +45,9 @@ def utf8(text: str) -> bytes:
 def warn_of(error: BaseException, file: str | None = None) -> None:
     """With the file that it concerns, unless it names one, and the option that a key of another kind needs."""
     line = explain(error)
-    if not (file is None or getattr(error, "filename", None) or line.startswith(f"{shown(file).rstrip('/')}/")):
+    if not (
+        file is None or getattr(error, "filename", None) or re.match(f"{re.escape(shown(file).rstrip('/'))}[/:]", line)
+    ):
         line = f"{shown(file)}: {line}"
     warn(line + "".join(f"; {advice}" for ending, advice in _OPTION_FOR.items() if line.endswith(ending)))
 

@@ -146,7 +146,7 @@ def _check_listing(folder: Place, manifest: Manifest, sizes: dict[str, int]) -> 
     ]
     if faults:
         more = f"; and {len(faults) - 5} more" if faults[5:] else ""
-        raise AuthenticationError(f"{folder} is not as it was written: {'; '.join(faults[:5])}{more}")
+        raise AuthenticationError(f"{folder}: it is not as it was written: {'; '.join(faults[:5])}{more}")
 
 
 class FolderWriter:

@@ -28,7 +28,7 @@ def float_named(dtype: Any) -> str:
     else:
         name = np.dtype(dtype).name
     for stored, spelled in FLOATS.items():
-        if name.lower() in (spelled, stored.lower()):
+        if name.lower().replace("fp", "f") in (spelled, stored.lower()):
             return stored
     raise ValueError(f'dtype must be a floating type, such as "bfloat16" or torch.float32, not {name}')
 

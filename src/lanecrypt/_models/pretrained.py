@@ -106,7 +106,7 @@ def _model(
         config, options = maker.from_pretrained(config or str(plain), return_unused_kwargs=True, **options)
     if hasattr(cls, "_model_mapping"):
         cls, config = _class_for(cls, config, plain, trusted)
-    if kept.get("generation_config") is None:
+    if kept.get("generation_config") is None and cls.can_generate():
         kept["generation_config"] = _generation_config(plain)
     files = [_weights_file(sealed.paths, subfolder, kept.pop("variant", None), config)]
     files += {posixpath.join(subfolder, name) for name in getattr(type(config), "extra_files", ())} & {*sealed.paths}
@@ -171,9 +171,9 @@ class _Source:
         try:
             place = to if to.type == "cuda" and not library("torch").version.hip else "cpu"
             there = self._libraries.get(place) or self._libraries.setdefault(place, library_for("torch", place))
-            return (
-                self._ahead.get(stored.name, there) if index is ... else load_slice(stored, index, there, self.device)
-            )
+            if index is ...:
+                return self._ahead.get(stored.name, there)
+            return load_slice(stored, index, there, self.device)
         except Exception as error:
             self.failures.append(error)
             raise
