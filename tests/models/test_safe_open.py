@@ -142,7 +142,7 @@ def test_parts_that_interleave_in_the_file_are_each_filled(monkeypatch):
     blocks = [np.zeros_like(cube[index]) for index in indices]
     boxes = [[range(size)[each] for size, each in zip(cube.shape, index, strict=True)] for index in indices]
     with ExitStack() as stack:
-        stored = shards.open_shards("file", KEY, b"", "", stack)[0].tensors["cube"]
+        stored = shards.open_shards("file", KEY, b"", "", stack)[0].tensor("cube")
         in_place.fill_in_place(map(in_place.Destination.of, [stored] * 3, blocks, boxes), None)
     assert [*map(contents, blocks)] == [contents(cube[index]) for index in indices]
 

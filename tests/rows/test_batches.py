@@ -70,7 +70,7 @@ def test_digests_in_batches(device, name, form, small_batches):
     assert listed(lc.digest_rows(rows, name, key=key, device=device)) == references.digests(listed(rows), name, key)
 
 
-@on_back_ends(["aes-128-ctr", "aes-192-cbc", "aes-256-gcm", "des-ecb"])
+@on_back_ends(["aes-128-ctr", "aes-192-cbc", "aes-256-gcm", "des-ecb"], rows=True)
 @each_form
 def test_companions_keep_step_with_their_rows(device, name, form, small_batches):
     options = row_arguments(name, len(MESSAGES), own_keys=True)
@@ -81,7 +81,7 @@ def test_companions_keep_step_with_their_rows(device, name, form, small_batches)
     assert as_list(hazmat.decrypt_rows(form(sealed), name, device=device, **options)) == MESSAGES
 
 
-@on_back_ends(["aes-256-gcm"])
+@on_back_ends(["aes-256-gcm"], rows=True)
 @each_form
 def test_each_batch_has_its_own_nonces_and_failures_keep_their_index(device, name, form, small_batches):
     sealed = as_list(lc.encrypt_rows(form(MESSAGES), KEY, device=device))

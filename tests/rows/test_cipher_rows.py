@@ -71,7 +71,7 @@ def test_uneven_rows_with_nulls(device, name, own_keys):
     assert hazmat.decrypt_rows(ragged(expected, index=np.int32), name, device=device, **given).tolist() == messages
 
 
-@on_back_ends([name for name in CIPHERS if name not in des("cbc")])
+@on_back_ends([name for name in CIPHERS if name not in des("cbc")], rows=True)
 @each_keying
 def test_few_long_rows(device, name, own_keys):
     messages = messages_of([270_000 + 3 * unit(name), None, 0, 48])

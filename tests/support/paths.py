@@ -135,9 +135,9 @@ def on_paths(names, *, rows=False, paths=PATHS):
     return pytest.mark.parametrize(("device", "name"), cases, indirect=["device"])
 
 
-def on_back_ends(names):
+def on_back_ends(names, rows=False):
     """Like `on_paths`, for behaviour that does not depend on the instructions in use."""
-    return on_paths(names, paths=BACK_ENDS)
+    return on_paths(names, rows=rows, paths=BACK_ENDS)
 
 
 def rarely_on_pocl(test):

@@ -60,7 +60,7 @@ def fingerprint(
     for name in files:
         try:
             with progress(name, size_of(name)) as advance:
-                if diff and name.endswith(".json"):
+                if diff and name.lower().endswith(".json"):
                     found = _recorded(name)
                 else:
                     found = fingerprint_path(name, key, os.fsencode(context), inside, cast, chosen, advance)

@@ -222,16 +222,16 @@ class EncryptedReader(_Storage, StorageReader):  # type: ignore[misc]
 
     def _read_file(self, shard: Shard, items: Sequence[tuple[Any, str]], planner: Any) -> None:
         objects = [(item, name) for item, name in items if item.type == LoadItemType.BYTE_IO]
-        pickles = load_all([shard.tensors[name] for _, name in objects], BUFFERS, "cpu")
+        pickles = load_all([shard.tensor(name) for _, name in objects], BUFFERS, "cpu")
         for item, name in objects:
             planner.load_bytes(item, io.BytesIO(pickles[name]))
         tensors = [(item, name) for item, name in items if item.type != LoadItemType.BYTE_IO]
         targets, destinations = [planner.resolve_tensor(item).detach() for item, _ in tensors], []
         for (item, name), target in zip(tensors, targets, strict=True):
             box = [range(at, at + size) for at, size in zip(item.storage_offsets, item.lengths, strict=True)]
-            if len(shard.tensors[name].shape) > len(box):  # It is complex128, which safetensors lacks.
+            if len(shard.tensor(name).shape) > len(box):  # It is complex128, which safetensors lacks.
                 target, box = torch.view_as_real(target), [*box, range(2)]
-            destinations.append(Destination.of(shard.tensors[name], target, box))
+            destinations.append(Destination.of(shard.tensor(name), target, box))
         fill_in_place(destinations, self._device)
         for (item, _), target in zip(tensors, targets, strict=True):
             planner.commit_tensor(item, target)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -45,16 +45,17 @@ def fingerprint_path(
         else:
             with closing(_folder(place_of(path), key, context)) as folder:
                 shards = shards_in(folder, inside, stack)
-        tensors, found = tensors_of(shards), dict[str, Contents]()
+        tensors = tensors_of(shards)
+        forms, digests = found = Contents({}, {})
         for shard in shards:
-            with naming(shard.label):
-                found |= _contents(shard, device, advance)
+            for name, digest in _digests(shard, device, advance):
+                forms[name], digests[name] = (tensors[name].entry.dtype, tensors[name].entry.shape), digest
         if dtype is not None:
             cast, library = float_named(dtype), library_for("torch" if "torch" in str(type(dtype)) else "numpy", None)
-            for name, ((stored, shape), _) in found.items():
+            for name, (stored, shape) in forms.items():
                 if stored != cast and stored in FLOATS:
                     part = partial(load_slice, tensors[name], library=library, device=device)
-                    found[name] = (cast, shape), digest_as(cast, shape, part, device)
+                    forms[name], digests[name] = (cast, shape), digest_as(cast, shape, part, device)
     return of_contents(found)
 
 
@@ -95,11 +96,9 @@ class _Loose:
         self.format_ = None
 
 
-def _contents(shard: Shard, device: Device | None, advance: Callable[[int], object]) -> dict[str, Contents]:
-    header, size = shard.header, shard.file.size
-    entries = {name: header.entries[name] for name in in_file_order(header.entries)}
-    with place(device, NOTHING, BLAKE3.work(size), size).queue() as queue:
-        contents = SpanDigests(queue, [header.place_of(entry) for entry in entries.values()])
+def _digests(shard: Shard, device: Device | None, advance: Callable[[int], object]) -> Iterator[tuple[str, bytes]]:
+    header, size, names = shard.header, shard.file.size, in_file_order(shard.header.entries)
+    with naming(shard.label), place(device, NOTHING, BLAKE3.work(size), size).queue() as queue:
+        contents = SpanDigests(queue, [header.place_of(header.entries[name]) for name in names])
         shard.file.pipe(queue, Consumer(lambda piece: advance(contents.take(piece))))
-    pairs = zip(entries.items(), contents.digests, strict=True)
-    return {name: ((entry.dtype, entry.shape), digest) for (name, entry), digest in pairs}
+    return zip(names, contents.digests, strict=True)

@@ -19,6 +19,7 @@ from .contents import digest_anywhere, digests_anywhere
 from .file_fingerprints import fingerprint_path
 from .fingerprint_format import tensor_prefix
 from .fingerprints import UNNAMED, Contents, Fingerprint, of_contents
+from .safetensors import Form
 from .weights import check_name, form_of, named_weight, stored_bytes, weight
 
 
@@ -34,13 +35,14 @@ def fingerprint(
     Floating tensors count as if cast to `dtype`. Every rank that holds a part of a DTensor must make the call.
     """
     cast, chosen = None if dtype is None else float_named(dtype), named_device(device)
-    if is_name(tensors) or isinstance(tensors, io.IOBase):
+    is_array = hasattr(tensors, "__dlpack__")
+    if not is_array and (is_name(tensors) or isinstance(tensors, io.IOBase)):
         return fingerprint_path(tensors, key, context, inside, dtype, chosen)
     if key is not None or inside or (isinstance(context, bytes | str) and context):
         raise TypeError("key, context and inside are for opening a file or a folder; a fingerprint itself has no key")
-    if isinstance(tensors, Mapping) or hasattr(tensors, "state_dict"):
+    if not is_array and (isinstance(tensors, Mapping) or hasattr(tensors, "state_dict")):
         return of_contents(contents_of(state_of(tensors), cast, chosen))
-    if isinstance(tensors, Iterator | ItemsView | list | tuple):
+    if not is_array and isinstance(tensors, Iterator | ItemsView | list | tuple):
         return of_contents(_of_pairs(tensors, cast, chosen))
     form, content = _of_one(None, tensors, cast, chosen)
     digest = digest_in_a_lane(tensor_prefix(*form) + content).hex()
@@ -54,25 +56,28 @@ def state_of(model: Any) -> Mapping[Any, object]:
     return state
 
 
-def contents_of(tensors: Mapping[Any, object], cast: str | None, device: Device | None) -> dict[str, Contents]:
+def contents_of(tensors: Mapping[Any, object], cast: str | None, device: Device | None) -> Contents:
     """Those that need no copy are hashed together. The rest go one by one, in an order on which all ranks agree."""
-    plain = {name: named_weight(name, value) for name, value in tensors.items() if not is_spread(value)}
-    forms = {name: form for name, tensor in plain.items() if not _is_cast((form := form_of(tensor))[0], cast)}
-    digests = digests_anywhere({name: stored_bytes(plain[name]) for name in forms}, device)
-    found = {name: (form, digests[name]) for name, form in forms.items()}
-    for name in sorted(map(check_name, tensors.keys() - found.keys())):
-        found[name] = _of_one(name, tensors[name], cast, device)
-    return {name: found[name] for name in tensors}
+    forms, memories, others = {}, {}, []
+    for name, value in tensors.items():
+        if is_spread(value) or _is_cast((form := form_of(tensor := named_weight(name, value)))[0], cast):
+            others.append(check_name(name))
+        else:
+            forms[name], memories[name] = form, stored_bytes(tensor)
+    digests = digests_anywhere(memories, device)
+    for name in sorted(others):
+        forms[name], digests[name] = _of_one(name, tensors[name], cast, device)
+    return Contents(forms, digests)
 
 
-def _of_pairs(pairs: Iterable[Any], cast: str | None, device: Device | None) -> dict[str, Contents]:
-    found: dict[str, Contents] = {}
+def _of_pairs(pairs: Iterable[Any], cast: str | None, device: Device | None) -> Contents:
+    forms, digests = found = Contents({}, {})
     for pair in pairs:
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
             raise TypeError(f"each item must be a pair of a name and a tensor, not {type(pair).__name__}")
-        if check_name(pair[0]) in found:
-            raise ValueError(f"the name {pair[0]!r} comes twice")
-        found[pair[0]] = _of_one(*pair, cast, device)  # type: ignore[call-arg]
+        if (name := check_name(pair[0])) in forms:
+            raise ValueError(f"the name {name!r} comes twice")
+        forms[name], digests[name] = _of_one(name, pair[1], cast, device)
         del pair  # Before the next is made.
     return found
 
@@ -85,7 +90,7 @@ def _described(name: str | None, value: object) -> Tensor:
     return weight(value, "a tensor") if name is None else named_weight(name, value)
 
 
-def _of_one(name: str | None, value: Any, cast: str | None, device: Device | None) -> Contents:
+def _of_one(name: str | None, value: Any, cast: str | None, device: Device | None) -> tuple[Form, bytes]:
     if is_spread(value):
         if not is_dtensor(value):
             _check_replicas(name, value, device)

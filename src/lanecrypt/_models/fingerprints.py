@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Self
+from typing import NamedTuple, Self
 
 from .._algorithms.blake3.engine import digest_in_a_lane
 from .._public import public
@@ -12,8 +12,13 @@ from .contents import digests_of
 from .safetensors import Form
 
 UNNAMED = ""
-Contents = tuple[Form, bytes]
-"""A tensor's dtype and shape, and the digest of its bytes."""
+
+
+class Contents(NamedTuple):
+    """By name, in one order: each tensor's dtype and shape, and the digest of its bytes."""
+
+    forms: dict[str, Form]
+    digests: dict[str, bytes]
 
 
 class Fingerprint:
@@ -82,10 +87,11 @@ class Fingerprint:
         return f"<Fingerprint {self._hexdigest} of {len(self.tensors)} tensor(s)>"
 
 
-def of_contents(contents: Mapping[str, Contents]) -> Fingerprint:
-    digests = digests_of([encoding.tensor_prefix(*form) + digest for form, digest in contents.values()])
-    tensors = dict(zip(contents, map(bytes.hex, digests), strict=True))
-    return Fingerprint(_of_mapping(tensors), tensors, {name: form for name, (form, _) in contents.items()})
+def of_contents(contents: Contents) -> Fingerprint:
+    pairs = zip(contents.forms.values(), contents.digests.values(), strict=True)
+    digests = digests_of([encoding.tensor_prefix(*form) + digest for form, digest in pairs])
+    tensors = dict(zip(contents.forms, map(bytes.hex, digests), strict=True))
+    return Fingerprint(_of_mapping(tensors), tensors, contents.forms)
 
 
 def _of_mapping(tensors: Mapping[str, str]) -> str:

@@ -54,7 +54,8 @@ def _held(tensors: object, device: object) -> _Held:
         if is_dtensor(value):
             local[name], box = local_part(value, name)
             parts[name] = (*box,)
-    return {name: (parts.get(name), each) for name, each in contents_of(local, None, named_device(device)).items()}
+    forms, digests = contents_of(local, None, named_device(device))
+    return {name: (parts.get(name), (forms[name], digests[name])) for name in forms}
 
 
 def _odd_ranks(name: str, held: Mapping[int, _Held]) -> list[int]:

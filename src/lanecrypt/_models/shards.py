@@ -54,7 +54,9 @@ class Shard:
         self.file, self.label, self.turn = file, label, turn or threading.Lock()
         with naming(label):
             self.header = safetensors.read_header(file.read, file.size)
-        self.tensors = {name: Stored(name, entry, self) for name, entry in self.header.entries.items()}
+
+    def tensor(self, name: str) -> Stored:
+        return Stored(name, self.header.entries[name], self)
 
 
 @dataclass(slots=True)
@@ -96,13 +98,13 @@ class Wanted(NamedTuple):
     shard: Shard
     span: range
     sink: Memory
-    needed: list[range]
+    needed: Sequence[range]
 
     @classmethod
     def of(cls, stored: Stored, target: Memory, box: Box | None = None) -> Wanted:
         span = stored.shard.header.place_of(stored.entry)
         if box is None or target.size in (0, len(span)):
-            return cls(stored.shard, span := span[: target.size], target, [span])
+            return cls(stored.shard, span, target, (span,))
         item_size = -(-safetensors.DTYPES[stored.entry.dtype][1] // 8)
         strides = c_strides((*stored.shape, item_size), 1)
         return cls(stored.shard, *picked(target, span.start, strides, [*box, range(item_size)]))
@@ -111,9 +113,11 @@ class Wanted(NamedTuple):
 def fill(wanted: Iterable[Wanted], device: object) -> None:
     """In one pass over each file, unless spans overlap. A failure zeroes the targets of that pass."""
     passes: dict[Shard, list[list[Wanted]]] = defaultdict(list)
-    for each in sorted((each for each in wanted if each.span), key=lambda each: each.span.start):
-        if room := next((one for one in passes[each.shard] if one[-1].span.stop <= each.span.start), None):
-            room.append(each)
+    for each in sorted((each for each in wanted if each.sink.size), key=lambda each: each.span.start):
+        for one in passes[each.shard]:
+            if one[-1].span.stop <= each.span.start:
+                one.append(each)
+                break
         else:
             passes[each.shard].append([each])
     for shard, rising in ((shard, one) for shard, all_ in passes.items() for one in all_):
@@ -185,7 +189,7 @@ def shards_in(folder: Folder, inside: str, stack: ExitStack) -> list[Shard]:
     turn = threading.Lock()
     shards = {path: Shard(folder.open(path, stack), folder.place / path, turn) for path in paths}
     for name, path in listed.items():
-        if name not in shards[path].tensors:
+        if name not in shards[path].header.entries:
             raise ValueError(f"{shards[path].label} lacks {name!r}, which the index says that it holds")
     return [*shards.values()]
 
@@ -193,10 +197,10 @@ def shards_in(folder: Folder, inside: str, stack: ExitStack) -> list[Shard]:
 def tensors_of(shards: Sequence[Shard]) -> Mapping[str, Stored]:
     found: dict[str, Stored] = {}
     for shard in shards:
-        for name in found.keys() & shard.tensors.keys():
+        for name in found.keys() & shard.header.entries.keys():
             both = f"{found[name].shard.label} and {shard.label} both hold {name!r}"
             raise ValueError(f"{both}, so they are not shards of one model; choose one with inside=")
-        found |= shard.tensors
+        found.update(zip(shard.header.entries, map(shard.tensor, shard.header.entries), strict=True))
     return found
 
 

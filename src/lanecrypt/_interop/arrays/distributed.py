@@ -14,21 +14,20 @@ from ..._runtime import Memory, Queue, View
 from .tensors import Tensor, describe
 
 
-def is_dtensor(value: object) -> bool:
-    kind: type = type(value)
-    return _library_of(kind) == "torch"
+@cache
+def _library_of(kind: type) -> str:
+    """Its library, if arrays of this kind can be spread."""
+    ancestors = {(each.__module__.partition(".")[0], each.__name__) for each in kind.__mro__}
+    return "torch" if ("torch", "DTensor") in ancestors else "jax" if ("jaxlib", "ArrayImpl") in ancestors else ""
+
+
+def is_dtensor(value: Any) -> bool:
+    return _library_of(value.__class__) == "torch"
 
 
 def is_spread(value: Any) -> bool:
-    kind: type = type(value)
-    return _library_of(kind) == "torch" or (_library_of(kind) == "jax" and len(value.sharding.device_set) > 1)
-
-
-@cache
-def _library_of(kind: type) -> str:
-    """Of a kind of array that can be spread, and for any other nothing."""
-    ancestors = {(each.__module__.partition(".")[0], each.__name__) for each in kind.__mro__}
-    return "torch" if ("torch", "DTensor") in ancestors else "jax" if ("jaxlib", "ArrayImpl") in ancestors else ""
+    library = _library_of(value.__class__)
+    return len(value.sharding.device_set) > 1 if library == "jax" else library == "torch"
 
 
 def gathered(value: Any) -> Any:
