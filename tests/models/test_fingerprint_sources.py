@@ -89,7 +89,9 @@ def test_dtype_casts_only_floats_in_every_library_and_in_a_file(torch, to, at_a_
     lc.save_tensors(tensors, "file", KEY)
     for dtype in torch.bfloat16, "bfloat16", "BF16":
         assert_fingerprints(lc.fingerprint(tensors, dtype=dtype), expected)
-    assert_fingerprints(lc.fingerprint("file", key=KEY, dtype=torch.bfloat16), expected)
+    lc.decrypt_stream("file", "plain", KEY)
+    for path in "file", "plain":
+        assert_fingerprints(lc.fingerprint(path, key=KEY, dtype=torch.bfloat16), expected)
     assert lc.fingerprint(tensors["single"], dtype="bf16") == lc.fingerprint(expected["single"])
     jax, alike = pytest.importorskip("jax"), {"single": expected["single"]}
     for array in MIXED["single"], MIXED["single"].astype(">f4"), jax.device_put(MIXED["single"]):

@@ -40,7 +40,8 @@ def gathered(value: Any) -> Any:
     on_host = value.is_fully_addressable and all(device.platform == "cpu" for device in sharding.device_set)
     if not on_host and isinstance(sharding, jax.sharding.NamedSharding):
         everywhere = jax.sharding.NamedSharding(sharding.mesh, jax.sharding.PartitionSpec())
-        return jax.jit(_same, out_shardings=everywhere)(value).addressable_data(0)
+        with jax.ensure_compile_time_eval():
+            return jax.jit(_same, out_shardings=everywhere)(value).addressable_data(0)
     whole = np.empty(value.shape, value.dtype)
     for shard in value.addressable_shards:
         whole[shard.index] = shard.data
