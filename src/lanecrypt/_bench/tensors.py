@@ -89,7 +89,7 @@ def tensor_digest(blake3: Reference, values: NDArray[Any]) -> str:
     return str(blake3.digest(head + blake3.digest(values.reshape(-1).view(np.uint8).data)).hex())
 
 
-def need_arrays(home: Home) -> None:
+def _need_arrays(home: Home) -> None:
     if home.framework == "lanecrypt":
         raise ImportError(f"this case needs PyTorch or CuPy on {home.device.id}")
 
@@ -106,7 +106,7 @@ def _one(setting: Setting) -> Job:
 
 
 def _transposed(dtype: str, setting: Setting) -> Job:
-    need_arrays(home := setting.home)
+    _need_arrays(home := setting.home)
     item_size = np.dtype(dtype).itemsize
     count = max(setting.size // item_size, 4)
     height = 1 << (count.bit_length() - 1) // 2
@@ -152,7 +152,7 @@ def are_loaded(weights: Weights, result: Any) -> bool:
 
 
 def loading_to(home: Home) -> dict[str, Any]:
-    need_arrays(home)
+    _need_arrays(home)
     return {"framework": home.framework, "to": home.device.id if home.resident else None}
 
 

@@ -46,6 +46,13 @@ class ObjectParser:
         if self._next:
             self._refuse()
 
+    def fields(self) -> dict[str, Any]:
+        """The whole `document`, in which an object may have any number of members."""
+        return {
+            key: {name: self.value() for name in self.members()} if self.at_object() else self.value()
+            for key in self.document()
+        }
+
     def at_object(self) -> bool:
         return self._next == "{"
 

@@ -37,11 +37,8 @@ def seal_folder(
     source: PathLike, target: PathLike, key: object, context: object, device: object, sync: bool = False,
     advance: Callable[[int], object] = int,
 ) -> None:  # fmt: skip
-    format_, chosen, folder = (
-        key_file_format(writer_for, key, context),
-        place(device, NOTHING),
-        place_of(source, "source"),
-    )
+    format_ = key_file_format(writer_for, key, context)
+    chosen, folder = place(device, NOTHING), place_of(source, "source")
     found = listing(folder)
     for path in *found.sizes, *found.empty_folders:
         checked_path(path)
@@ -77,11 +74,8 @@ def open_folder(
     source: PathLike, target: PathLike, key: object, names: Iterable[str] | None, context: object, device: object,
     sync: bool = False, advance: Callable[[int], object] = int,
 ) -> None:  # fmt: skip
-    format_, chosen, folder = (
-        key_file_format(reader_for, key, context),
-        place(device, NOTHING),
-        place_of(source, "source"),
-    )
+    format_ = key_file_format(reader_for, key, context)
+    chosen, folder = place(device, NOTHING), place_of(source, "source")
     sealed = SealedFolder.unlock(folder, format_)
     paths = chosen_names(sealed.paths, names, "the folder has no file")
     with new_folder(place_of(target, "target"), folder, sync) as draft:

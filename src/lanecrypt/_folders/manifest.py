@@ -6,7 +6,7 @@ import json
 import os
 import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._files.strict_json import ObjectParser, is_text
 
@@ -37,9 +37,7 @@ class Manifest:
     @classmethod
     def from_json(cls, text: bytes) -> Manifest:
         """Anyone who has a recipient's public key can write one, so that it decrypts does not make it harmless."""
-        parser, fields = ObjectParser(text, "the manifest"), dict[str, Any]()
-        for key in parser.document():
-            fields[key] = {name: parser.value() for name in parser.members()} if parser.at_object() else parser.value()
+        fields = ObjectParser(text, "the manifest").fields()
         if (version := fields.get("version")) != VERSION:
             raise ValueError(f"the manifest has version {version!r:.20}, but this release reads only version {VERSION}")
         files, empty_folders = fields.get("files"), fields.get("empty_folders")

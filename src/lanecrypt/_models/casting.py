@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._interop.arrays.libraries import Shape, numpy_dtype
+from .._interop.arrays.libraries import NARROWED, Shape, numpy_dtype
 from .._interop.arrays.tensors import describe
 from .._messages.hashing import Hasher
 from .._runtime import Device
@@ -33,6 +33,10 @@ def float_named(dtype: Any) -> str:
     raise ValueError(f'dtype must be a floating type, such as "bfloat16" or torch.float32, not {name}')
 
 
+def is_cast(dtype: str, cast: str | None) -> bool:
+    return cast is not None and dtype != cast and dtype in FLOATS
+
+
 def digest_as(dtype: str, shape: Shape, part: Callable[[Any], Any], device: Device | None) -> bytes:
     """Of the bytes of a tensor, once it is cast. `part` gives what an index picks from it."""
     hasher = Hasher("blake3", device=device)
@@ -49,5 +53,5 @@ def _cast(array: Any, name: str) -> Any:
     with np.errstate(all="ignore"):
         cast = array.astype(numpy_dtype(name))
     if describe(cast).dtype != name:
-        raise TypeError(f'JAX would narrow {name} to 32 bits; call jax.config.update("jax_enable_x64", True)')
+        raise TypeError(NARROWED.format(name))
     return cast

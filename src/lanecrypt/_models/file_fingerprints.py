@@ -22,7 +22,7 @@ from .._messages.pipeline import Consumer
 from .._messages.stored import PlainFile, SealedFile
 from .._runtime import NOTHING, Device
 from .._runtime.placement import place
-from .casting import FLOATS, digest_as, float_named
+from .casting import digest_as, float_named, is_cast
 from .contents import SpanDigests
 from .fingerprints import Contents, Fingerprint, of_contents
 from .safetensors import in_file_order
@@ -53,7 +53,7 @@ def fingerprint_path(
         if dtype is not None:
             cast, library = float_named(dtype), library_for("torch" if "torch" in str(type(dtype)) else "numpy", None)
             for name, (stored, shape) in forms.items():
-                if stored != cast and stored in FLOATS:
+                if is_cast(stored, cast):
                     part = partial(load_slice, tensors[name], library=library, device=device)
                     forms[name], digests[name] = (cast, shape), digest_as(cast, shape, part, device)
     return of_contents(found)

@@ -45,9 +45,7 @@ def read_json(text: str | bytes) -> tuple[str, dict[str, str], dict[str, Form] |
     """The hex digest of the whole and of each tensor, and each one's dtype and shape if they are given."""
     if not isinstance(text, str | bytes):
         raise TypeError(f"a fingerprint's JSON must be str or bytes, not {type(text).__name__}")
-    parser, fields = ObjectParser(text, "the fingerprint"), {}
-    for key in parser.document():
-        fields[key] = {name: parser.value() for name in parser.members()} if parser.at_object() else parser.value()
+    fields = ObjectParser(text, "the fingerprint").fields()
     version, digest, tensors = (fields.get(key, ()) for key in ("version", "digest", "tensors"))
     if type(version) is not int:
         raise ValueError("this JSON is not a fingerprint: it has no version number")

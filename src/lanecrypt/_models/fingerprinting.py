@@ -14,7 +14,7 @@ from .._public import public
 from .._runtime import Device
 from .._runtime.placement import named_device
 from ..typing import Data, DecryptionKey, DeviceLike, Module, PathLike, Readable
-from .casting import FLOATS, digest_as, float_named
+from .casting import digest_as, float_named, is_cast
 from .contents import digest_anywhere, digests_anywhere
 from .file_fingerprints import fingerprint_path
 from .fingerprint_format import tensor_prefix
@@ -60,7 +60,7 @@ def contents_of(tensors: Mapping[Any, object], cast: str | None, device: Device 
     """Those that need no copy are hashed together. The rest go one by one, in an order on which all ranks agree."""
     forms, memories, others = {}, {}, []
     for name, value in tensors.items():
-        if is_spread(value) or _is_cast((form := form_of(tensor := named_weight(name, value)))[0], cast):
+        if is_spread(value) or is_cast((form := form_of(tensor := named_weight(name, value)))[0], cast):
             others.append(check_name(name))
         else:
             forms[name], memories[name] = form, stored_bytes(tensor)
@@ -82,10 +82,6 @@ def _of_pairs(pairs: Iterable[Any], cast: str | None, device: Device | None) -> 
     return found
 
 
-def _is_cast(dtype: str, cast: str | None) -> bool:
-    return cast is not None and dtype != cast and dtype in FLOATS
-
-
 def _described(name: str | None, value: object) -> Tensor:
     return weight(value, "a tensor") if name is None else named_weight(name, value)
 
@@ -96,7 +92,7 @@ def _of_one(name: str | None, value: Any, cast: str | None, device: Device | Non
             _check_replicas(name, value, device)
         value = gathered(value)
     dtype, shape = form_of(tensor := _described(name, value))
-    if cast and _is_cast(dtype, cast):
+    if cast and is_cast(dtype, cast):
         return (cast, shape), digest_as(cast, shape, value.__getitem__, device)
     return (dtype, shape), digest_anywhere(stored_bytes(tensor), device)
 

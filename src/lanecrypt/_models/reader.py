@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from types import EllipsisType
 from typing import Self, SupportsIndex
 
-from .._folders.copying import chosen_names
 from .._interop.arrays.frameworks import library_for
 from .._interop.arrays.libraries import Library
 from .._public import public, public_methods
@@ -16,7 +15,7 @@ from ..typing import Data, DecryptionKey, DeviceLike, Module, Native, PathLike, 
 from .in_place import load_into
 from .read_ahead import ReadAhead
 from .safetensors import Entry, in_file_order
-from .shards import Shard, Stored, load_all, metadata_of, open_shards, tensors_of
+from .shards import Shard, Stored, load_named, metadata_of, open_shards, tensors_of
 from .slices import load_slice
 
 _Item = SupportsIndex | slice | EllipsisType
@@ -83,9 +82,7 @@ class TensorReader:
 
     def get_tensors(self, names: Iterable[str] | None = None) -> dict[str, Native]:
         """Those of these names, or all, in one pass."""
-        tensors, _ = self._opened()
-        wanted = chosen_names(tensors, names, "the file has no tensor")
-        return load_all([tensors[name] for name in wanted], self._library, self._device)
+        return load_named(self._opened()[0], names, self._library, self._device)
 
     def get_slice(self, name: str) -> TensorSlice:
         part = object.__new__(TensorSlice)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from .._errors import AuthenticationError, naming
 from .._files.folders import Place, place_of
 from .._files.locations import reading
+from .._folders.copying import chosen_names
 from .._folders.sealed import SealedFolder, key_file_format
 from .._interop.arrays.libraries import Library, Shape
 from .._interop.arrays.tensors import c_strides
@@ -131,6 +132,12 @@ def load_all(tensors: Iterable[Stored], library: Library, device: object) -> dic
     made = [(stored, *stored.empty(library)) for stored in tensors]
     fill([Wanted.of(stored, memory) for stored, _, memory in made], device)
     return {stored.name: library.finish(array) for stored, array, _ in made}
+
+
+def load_named(
+    tensors: Mapping[str, Stored], names: Iterable[str] | None, library: Library, device: object
+) -> dict[str, Any]:
+    return load_all([tensors[name] for name in chosen_names(tensors, names, "the file has no tensor")], library, device)
 
 
 def queue_for(device: object, memories: Sequence[Memory]) -> Queue:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 
 from .._files.locations import writing
-from .._folders.copying import chosen_names
 from .._interop.arrays.frameworks import library_for
 from .._interop.arrays.tensors import Tensor
 from .._layouts.joined import Joined
@@ -19,7 +18,7 @@ from .._runtime import of_bytes
 from .._runtime.placement import named_device
 from ..typing import Data, DecryptionKey, DeviceLike, EncryptionKey, Native, PathLike, Readable, Writable
 from . import safetensors
-from .shards import load_all, metadata_of, open_shards, queue_for, tensors_of
+from .shards import load_named, metadata_of, open_shards, queue_for, tensors_of
 from .weights import form_of, stored_bytes, weights
 
 
@@ -68,9 +67,7 @@ def load_tensors(
     """
     library, chosen = library_for(framework, to), named_device(device)
     with ExitStack() as stack:
-        tensors = tensors_of(open_shards(_name(path), key, context, "", stack))
-        wanted = chosen_names(tensors, names, "the file has no tensor")
-        return load_all([tensors[name] for name in wanted], library, chosen)
+        return load_named(tensors_of(open_shards(_name(path), key, context, "", stack)), names, library, chosen)
 
 
 @public

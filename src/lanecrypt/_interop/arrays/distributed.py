@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import Memory, Queue, View
-from .tensors import Tensor, describe
+from .tensors import Tensor, ancestors_of, describe
 
 
 @cache
 def _library_of(kind: type) -> str:
     """Its library, if arrays of this kind can be spread."""
-    ancestors = {(each.__module__.partition(".")[0], each.__name__) for each in kind.__mro__}
+    ancestors = ancestors_of(kind)
     return "torch" if ("torch", "DTensor") in ancestors else "jax" if ("jaxlib", "ArrayImpl") in ancestors else ""
 
 

@@ -79,6 +79,7 @@ class _ArrowPool(Library):
 NUMPY, BUFFERS, ARROW_POOL = Library(), _Buffers(), _ArrowPool()
 
 _ROCM = "this {} is built for ROCm, so its GPU arrays cannot be used in place; move them to the host with {}"
+NARROWED = 'JAX would narrow {} to 32 bits; call jax.config.update("jax_enable_x64", True)'
 UNTRACEABLE = "PyTorch is tracing, and would record a tensor that nothing fills; make this call outside the trace"
 
 
@@ -203,7 +204,7 @@ class Jax(Library):
     def empty(self, shape: Shape, dtype: str = "uint8") -> tuple[Any, Memory]:
         jax = sys.modules["jax"]
         if numpy_dtype(dtype) != jax.dtypes.canonicalize_dtype(dtype):
-            raise TypeError(f'JAX would narrow {dtype} to 32 bits; call jax.config.update("jax_enable_x64", True)')
+            raise TypeError(NARROWED.format(dtype))
         if not self.gpu:
             return super().empty(shape, dtype)
         with jax.default_device(self.device), jax.ensure_compile_time_eval():

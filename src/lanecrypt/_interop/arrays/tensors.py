@@ -49,9 +49,14 @@ def describe(value: object, role: str = "data") -> Tensor:
     return tensor
 
 
+def ancestors_of(kind: type) -> set[tuple[str, str]]:
+    """Each one's package and name, by which a library's type is known without importing it."""
+    return {(each.__module__.partition(".")[0], each.__name__) for each in kind.__mro__}
+
+
 @cache
 def _reader(kind: type) -> Callable[[Any, str], Tensor]:
-    ancestors = {(each.__module__.partition(".")[0], each.__name__) for each in kind.__mro__}
+    ancestors = ancestors_of(kind)
     if kind is Tensor:  # The benchmark keeps data on devices that have no array library.
         return lambda value, role: value
     if kind is bytes:
