@@ -55,8 +55,8 @@ def fingerprint(
     keyring = Keyring(identity, passphrase_file)
     checked_files([f"./{name}" if name == "-" else name for name in files], key_file, keyring.files)
     key = keyring.openers() if key_file is None else keyring.key(key_file)
-    reader_for(key, b"")
-    cast, chosen, done = dtype and float_named(dtype), named_device(device), []
+    reader_for(key, b"")  # A bad key is one error, and not one for each file.
+    cast, chosen, compared, failed = dtype and float_named(dtype), named_device(device), [], False
     for name in files:
         try:
             with progress(name, size_of(name)) as advance:
@@ -68,13 +68,15 @@ def fingerprint(
             raise
         except (Error, ValueError, OSError) as error:
             warn_of(error, name)
+            failed = True
             continue
-        done.append(found)
-        if not diff:
+        if diff:
+            compared.append(found)
+        else:
             _print(f"{found.to_json(details=details)}\n".encode() if as_json else _lines(found, name, tensors))
-    if len(done) < len(files):
+    if failed:
         raise typer.Exit(1)
-    if diff and (reasons := done[0].explain(done[1])):
+    if diff and (reasons := compared[0].explain(compared[1])):
         _print("".join(f"{reason:7}  {printable(name)}\n" for name, reason in reasons.items()).encode())
         raise typer.Exit(1)
 

@@ -62,13 +62,13 @@ def change_keys(
     if not is_folder(path):
         return replace(path, reader_for(old, context), to_write(new, new_context), armor, reencrypt, device, advance)
     folder = place_of(path)
-    if CHECKPOINT in listing(folder).sizes:
+    if CHECKPOINT in (sizes := listing(folder).sizes):
         if reencrypt or armor:
             raise ValueError("a checkpoint has no armor, and is encrypted anew only by loading it and saving it")
         name, reader, writer = CHECKPOINT, checkpoint_format(old, context), checkpoint_format(new, new_context)
     else:
         reader, writer = key_file_format(reader_for, old, context), key_file_format(to_write, new, new_context)
-        name, sealed = KEY_FILE, SealedFolder.unlock(folder, reader)
+        name, sealed = KEY_FILE, SealedFolder.unlock(folder, reader, sizes)
         if reencrypt:
             return _reencrypt(folder, sealed, writer, bool(armor), device, advance)
     with naming(folder / name):

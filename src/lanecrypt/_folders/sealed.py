@@ -82,9 +82,12 @@ class SealedFolder:
         self.place, self._data_key, self.manifest = place, data_key, manifest
 
     @classmethod
-    def unlock(cls, folder: Place, format_: Format) -> SealedFolder:
-        """This verifies the names and the sizes of all the files. Each one's contents are verified as it is read."""
-        sizes = listing(folder).sizes
+    def unlock(cls, folder: Place, format_: Format, sizes: dict[str, int] | None = None) -> SealedFolder:
+        """This verifies the names and the sizes of all the files. Each one's contents are verified as it is read.
+
+        A caller that has listed the folder passes its `sizes`.
+        """
+        sizes = listing(folder).sizes if sizes is None else sizes
         if not looks_sealed(sizes):
             reason = _A_CHECKPOINT if CHECKPOINT in sizes else f"this folder has no {MANIFEST}, so it is not encrypted"
             raise IsADirectoryError(errno.EISDIR, reason, str(folder))

@@ -72,11 +72,11 @@ def _opened(file: Any, format_: Format | None, stack: ExitStack) -> PlainFile | 
 
 
 def _folder(folder: Place, key: object, context: object) -> SealedFolder | _Loose:
-    if not (looks_sealed(paths := [*listing(folder).sizes]) or CHECKPOINT in paths):
-        return _Loose(folder, paths, None if key is None else reader_for(key, context))
+    if not (looks_sealed(sizes := listing(folder).sizes) or CHECKPOINT in sizes):
+        return _Loose(folder, [*sizes], None if key is None else reader_for(key, context))
     if key is None:
         raise ValueError("this folder is encrypted, so it needs its key")
-    return SealedFolder.unlock(folder, key_file_format(reader_for, key, context))
+    return SealedFolder.unlock(folder, key_file_format(reader_for, key, context), sizes)
 
 
 @dataclass(repr=False)
