@@ -246,6 +246,15 @@ def test_a_failure_to_reencrypt_changes_nothing(fault, monkeypatch):
     assert read_folder(SEALED) == before and sorted(os.listdir()) == ["plain", "sealed"]
 
 
+def test_the_old_folder_outlives_a_swap_whose_name_is_taken_meanwhile(monkeypatch):
+    lc.encrypt_folder("plain", SEALED, KEY)
+    before, rename = read_folder(SEALED), Path.rename
+    monkeypatch.setattr(Path, "rename", lambda old, new: (rename(old, new), write_folder(SEALED, {"theirs": b""})))
+    with pytest.raises(OSError, match="sealed"):
+        lc.rekey(SEALED, KEY, OTHER, reencrypt=True)
+    assert [*map(read_folder, Path().glob(".lanecrypt-*"))] == [before]
+
+
 def test_the_commands(run):
     write_folder(".", {"key": KEY.hex().encode(), "alice": ALICE.export().encode()})
     assert run("encrypt --key-file key --context v1 --sync -o sealed/ plain/") == (0, b"", b"")

@@ -160,8 +160,8 @@ def renamed_to(target: pathlib.Path, sync: bool, replacing: bool = False) -> Ite
             draft.rename(real)
         if sync:
             sync_name(real)
+        shutil.rmtree(earlier, ignore_errors=True)
     finally:
         if earlier.exists() and not real.exists():
             earlier.rename(real)
-        for leftover in draft, earlier:
-            shutil.rmtree(leftover, ignore_errors=True)
+        shutil.rmtree(draft, ignore_errors=True)
