@@ -4,13 +4,17 @@ from itertools import product
 
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 import lanecrypt as lc
 import references
 from lanecrypt import hazmat
+from lanecrypt._algorithms import CIPHERS as BY_NAME
 from lanecrypt._algorithms.chacha.aead import CHACHA20_POLY1305
+from lanecrypt._algorithms.cipher import Chunks
+from lanecrypt._algorithms.openssl import OpenSsl
 from lanecrypt._runtime import find, of_bytes
-from paths import AEADS, CHACHA, CIPHERS, GCM, PADDED, UNAUTHENTICATED, aes, des, on_back_ends, on_paths
+from paths import AEADS, CHACHA, CIPHERS, GCM, PADDED, PATHS, UNAUTHENTICATED, aes, des, on_back_ends, on_paths
 from samples import arguments, array_of, block_size, flipped, noise, padding_for, unit
 
 CANARY = b"\xee" * 64
@@ -51,9 +55,56 @@ def test_a_message_that_threads_and_groups_share(device, name):
         check(message, name, device, **options)
 
 
-@on_paths([*aes("ecb", "ctr", "gcm"), CHACHA], paths=["cuda", "cuda-48k", "cuda-64k", "cuda-99k"])
+@on_paths([*aes("ecb", "ctr", "gcm"), CHACHA], paths=[path for path in PATHS if path.startswith("cuda")])
 def test_a_message_in_which_each_gpu_thread_takes_many_blocks(device, name):
     check(noise(20_000_000 + 5 * unit(name)), name, device, **arguments(name))
+
+
+@pytest.fixture
+def long_for_a_group(device):
+    """So many bytes that bitsliced warps take turns beside the tables' before those finish the rest."""
+    return (200 if find(device).id.startswith("cuda") else 3) * 1_000_000
+
+
+_MIXED = ["cuda", "cuda-noclmad", "opencl-227k"]
+
+
+@on_paths(["aes-128-ctr", "aes-192-cbc", "aes-256-ecb"], paths=_MIXED)
+@pytest.mark.parametrize("offset", [0, 3])
+def test_a_message_that_two_cores_share(device, name, offset, long_for_a_group):
+    message, options = noise(long_for_a_group + 5 * unit(name)), arguments(name)
+    sealed = references.encrypt(message, name, **options)
+    with find(device).queue() as queue:
+        room = queue.scratch(len(message) + offset)[offset:]
+        keyed = BY_NAME[name].keyed(queue, of_bytes(options["key"]), True)
+        keyed.blocks(queue, queue.local(of_bytes(sealed)), room, options.get("iv") or b"")
+        assert queue.read(room) == message
+
+
+@on_paths(["aes-256-gcm"], paths=_MIXED)
+def test_chunks_that_two_cores_share(device, name, long_for_a_group):
+    message, key, nonce, size = noise(long_for_a_group + 5), noise(32), noise(12), 16384
+    chunks, aead = Chunks(len(message) // size + 1, size, len(message), 0, 1, 0), AESGCM(key)
+    sealed = b"".join(
+        aead.encrypt(chunks.nonce(i, nonce), message[i * size : (i + 1) * size], None) for i in range(chunks.count)
+    )
+    with find(device).queue() as queue:
+        for decrypt, given, expected in (False, message, sealed), (True, sealed, message):
+            keyed, room = BY_NAME[name].keyed(queue, of_bytes(key), decrypt), queue.scratch(len(expected))
+            assert keyed.chunks(queue, nonce, chunks, queue.local(of_bytes(given)), room)
+            assert queue.read(room) == expected
+
+
+@on_paths(["aes-128-ctr", "aes-192-cbc", "aes-256-gcm"], paths=["cpu-noaes"])
+def test_openssl_is_given_no_aes_for_which_it_would_use_tables(device, name, monkeypatch):
+    message, options = noise(64), arguments(name)
+    check(message, name, device, **options)  # The kernels' own checks use OpenSSL.
+    lc.decrypt(lc.encrypt(message, noise(32), device=device), noise(32), device=device)
+    monkeypatch.setattr(device, "delegates", True)
+    for method in "context", "whole":
+        monkeypatch.setattr(OpenSsl, method, None)
+    check(message, name, device, **options)
+    assert lc.decrypt(lc.encrypt(message, noise(32), device=device), noise(32), device=device) == message
 
 
 @on_paths(CIPHERS)

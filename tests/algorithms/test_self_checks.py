@@ -26,7 +26,9 @@ from samples import noise
 from variants import CPU_ONLY, GPU_ONLY, checked_kernels, variants_of
 
 KEY = noise(16)
-_STRIDES = {"cpu": 7, "cuda": 7, "cpu-avx2": 1000, "cpu-noaes": 1000, "opencl": 1000, "cuda-48k": 1000}
+_STRIDES = {"cpu": 7, "cuda": 7} | dict.fromkeys(
+    ("cpu-avx2", "cpu-noaes", "opencl", "cuda-48k", "cuda-bitsliced"), 1000
+)
 """Without --slow, each path takes every so many variants of a kernel. With no GPU, only the first path runs."""
 
 

@@ -63,11 +63,11 @@ def test_random_programs_on_arm(seed):
 
 
 def test_random_programs_reach_every_operation():
-    traced = [ir.trace(programs.kernel_of(programs.Generator(seed)), PTX) for seed in range(2)]
+    traced = [ir.trace(programs.kernel_of(programs.Generator(0)), target) for target in (PTX, CPU.target)]
     reached = {(node.op, node.args[0].bits) for program in traced for node in walk(program.body) if node.args}
     at_every_width = "add sum sub mul div rem and or xor shl shr rotl eq ne lt le byteswap cast view shuffle"
     assert {(op, bits) for op in at_every_width.split() for bits in programs.WIDTHS} <= reached
-    others = "gate pick_bytes widening_product select when loop get set load store reveal"
+    others = "gate pick_bytes dot_bytes widening_product select when loop get set load store reveal"
     assert {*others.split()} <= {op for op, _ in reached}
 
 

@@ -98,12 +98,17 @@ def what_random_programs_lack(target, /, data: ir.Pointer, keys: ir.Keys):
         data.store(0, ir.gate(0x96, x(32, 16), 1, 2))
     with ir.otherwise():
         data.store(0, x())
-    if not target.gpu:
+    if "ptx" in target.features:
+        data.store(0, ir.intrinsic("clmad.lo", x(64), x(64), x(64)))
+    if target.gpu:
+        for value in ir.while_below(count := ir.Variable(x()), x()):
+            count.value = value + 1
+    else:
         ir.memory_at(data.address(), 16).store(0, ir.intrinsic("x86.aesni.aesenc", x(64, 2), x(64, 2)))
 
 
-CPU_ONLY, GPU_ONLY = {Op.INTRINSIC, Op.ANYWHERE, Op.PREFETCH}, {Op.THREAD, Op.BARRIER}
-PTX_ONLY = {Op.PICK_BYTES, Op.WIDENING_PRODUCT}
+CPU_ONLY, GPU_ONLY = {Op.ANYWHERE, Op.PREFETCH}, {Op.THREAD, Op.BARRIER, Op.WHILE_BELOW}
+PTX_ONLY = {Op.PICK_BYTES, Op.DOT_BYTES, Op.WIDENING_PRODUCT}
 
 
 @pytest.mark.parametrize(
@@ -111,7 +116,9 @@ PTX_ONLY = {Op.PICK_BYTES, Op.WIDENING_PRODUCT}
     [
         pytest.param(CPU, print_llvm, GPU_ONLY | PTX_ONLY, id="llvm"),
         pytest.param(PTX, lambda program: print_c(program, CUDA), CPU_ONLY, id="cuda"),
-        pytest.param(GPU, lambda program: print_c(program, OPENCL), CPU_ONLY | PTX_ONLY | {Op.GATE}, id="opencl"),
+        pytest.param(
+            GPU, lambda program: print_c(program, OPENCL), CPU_ONLY | PTX_ONLY | {Op.GATE, Op.INTRINSIC}, id="opencl"
+        ),
     ],
 )
 def test_every_operation_is_printed_for_the_targets_that_have_it(target, printer, absent):
@@ -128,4 +135,4 @@ def test_the_llvm_printer_skips_no_effect():
     source = print_llvm(ir.trace(what_random_programs_lack, CPU))
     assert all(each in source for each in ("atomicrmw xor", "call void @llvm.prefetch", "store <16 x i32>"))
     effects = {op for op in Op if op.signature.endswith("nothing")}
-    assert effects == {Op.STORE, Op.STORE_XOR, Op.PREFETCH, Op.SET, Op.WHEN, Op.OTHERWISE, Op.BARRIER}
+    assert effects == {Op.STORE, Op.STORE_XOR, Op.PREFETCH, Op.SET, Op.WHEN, Op.OTHERWISE} | GPU_ONLY - {Op.THREAD}

@@ -17,13 +17,14 @@ from lanecrypt._ir.secrecy import leaks
 from variants import CPU_ONLY, GPU_ONLY, VARIANTS, kernels, variants_of
 
 _AVX2 = frozenset({"aes", "pclmul", "vaes", "vpclmulqdq", "sha", "avx2"})
-NVIDIA = ir.Target(gpu=True, features=frozenset({"ptx"}), threads=1024, shared_size=227 << 10)
+NVIDIA = ir.Target(gpu=True, features=frozenset({"ptx", "banks"}), threads=1024, shared_size=227 << 10)
 TARGETS = {
     "plain": ir.Target(gpu=False, vector_bits=128),
     "avx2": ir.Target(gpu=False, features=_AVX2, vector_bits=256),
     "avx512": ir.Target(gpu=False, features=_AVX2 | {"avx512f", "avx512bw"}, vector_bits=512),
     "arm": arm.TARGET,
     "nvidia": NVIDIA,
+    "clmad": replace(NVIDIA, features=NVIDIA.features | {"clmad"}),
     "other-gpu": ir.Target(gpu=True, threads=256, shared_size=64 << 10),
 }
 
@@ -64,6 +65,12 @@ def branches_on_a_key(keys, data, verdicts):
 def loops_as_often_as_the_data_says(keys, data, verdicts):
     for i in ir.loop(0, data.load(0)):
         data.store(4, i)
+
+
+def repeats_until_a_key_says_stop(keys, data, verdicts):
+    count = ir.Variable(ir.word(0))
+    for value in ir.while_below(count, ir.word(9)):
+        count.value = value + keys.load(0)
 
 
 def looks_up_a_plain_table(keys, data, verdicts):
@@ -136,6 +143,7 @@ def leaks_in(body, target=NVIDIA):
     [
         (branches_on_a_key, "decides when"),
         (loops_as_often_as_the_data_says, "decides loop"),
+        (repeats_until_a_key_says_stop, "decides while_below"),
         (looks_up_a_plain_table, "address of load"),
         (looks_up_shared_memory_that_is_not_banked, "address of load"),
         (stores_at_a_secret_place_in_a_banked_table, "address of store"),
@@ -173,8 +181,9 @@ def test_a_table_is_not_banked_just_because_it_says_so(layout):
     assert "meet in a bank" in found
 
 
-def test_a_cpu_has_no_banks():
-    (found,) = leaks_in(lambda keys, data, verdicts: data.store(0, banked_lookup(keys.load(0))), TARGETS["plain"])
+@pytest.mark.parametrize("target", ["plain", "other-gpu"])
+def test_only_a_device_with_banks_may_look_up_a_secret(target):
+    (found,) = leaks_in(lambda keys, data, verdicts: data.store(0, banked_lookup(keys.load(0))), TARGETS[target])
     assert "address of load" in found
 
 
@@ -196,7 +205,7 @@ def test_the_bits_that_are_taken_to_be_known_are_so():
         x, y, count, selector = expression(depth - 1), expression(depth - 1), *map(source.getrandbits, (4, 16))
         op = source.choice([
             *binary, lambda a, b: a << count, lambda a, b: a >> count, lambda a, b: ir.pick_bytes(a, b, selector),
-            lambda a, b: ir.select((a & 1) == 0, a, b),
+            lambda a, b: ir.select((a & 1) == 0, a, b), lambda a, b: ir.dot_bytes(a, selector << count & 0xF0C080F8, b),
         ])  # fmt: skip
         return lambda s, t: op(x(s, t), y(s, t)) & 0xFFFFFFFF
 

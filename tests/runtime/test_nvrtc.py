@@ -7,7 +7,7 @@ import random_programs
 import whole_ir as ir
 from lanecrypt._algorithms.des.cipher import DES
 from lanecrypt._ir.c import CUDA, print_c
-from lanecrypt._runtime.backends.cuda_compiler import compile_cubin, compiler_version
+from lanecrypt._runtime.backends.cuda_compiler import compile_cubin, compiler_version, knows_clmad
 from variants import CPU_ONLY, kernels, variants_of
 
 SHARED_KIB = {"sm_75": 64, "sm_90": 227, "sm_120": 99}
@@ -27,10 +27,12 @@ def architecture(request):
 
 def build(kernel, architecture, *variant):
     room = SHARED_KIB[architecture] << 10
-    program = ir.trace(kernel, ir.Target(True, frozenset({"ptx"}), threads=1024, shared_size=room), *variant)
+    features = {"ptx", "banks", "clmad"} if architecture == "sm_90" and knows_clmad() else {"ptx", "banks"}
+    program = ir.trace(kernel, ir.Target(True, frozenset(features), threads=1024, shared_size=room), *variant)
     assert program.shared_size <= room
     cubin = compile_cubin(print_c(program, CUDA), architecture)
     assert cubin.startswith(b"\x7fELF") and f"lanecrypt_{program.name}".encode() in cubin
+    return program
 
 
 def cases():
@@ -43,6 +45,13 @@ def cases():
 @pytest.mark.parametrize(("name", "variant"), list(cases()))
 def test_each_kernel_compiles(architecture, name, variant):
     build(kernels()[name], architecture, *variant)
+
+
+@pytest.mark.parametrize("architecture", ["sm_90"], indirect=True)
+def test_clmad_compiles_wherever_it_is_taken_to_be_known(architecture):
+    if not knows_clmad():
+        pytest.skip(f"{compiler_version()} has no clmad")
+    assert "clmad.hi.u64" in print_c(build(kernels()["gcm_chunks"], architecture, 32), CUDA)
 
 
 @pytest.mark.slow

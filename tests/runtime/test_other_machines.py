@@ -14,6 +14,7 @@ import references
 from array_libraries import in_libraries
 from lanecrypt import _runtime, hazmat
 from lanecrypt._algorithms.gcm import kernels as gcm
+from lanecrypt._cli import main
 from lanecrypt._ir.trace import trace
 from lanecrypt._runtime import environment, placement, threads
 from lanecrypt._runtime.backends import cpu, cuda_compiler
@@ -108,6 +109,34 @@ def test_a_card_that_nvrtc_cannot_serve(capability, compiler, driver, complaint,
         assert placement.place(None, _runtime.NOTHING, work=1 << 40) is _runtime.CPU
         with pytest.raises(lc.DeviceError, match=complaint):
             card.print(None)
+
+
+@pytest.mark.parametrize(
+    ("major", "doubles", "compiler", "ghash"),
+    [
+        (9, 2, (13, 3), "clmad"),
+        (8, 2, (14, 0), "clmad"),
+        (
+            9,
+            2,
+            (13, 2),
+            "banked tables (clmad is faster: install lanecrypt[cuda13] with nvidia-cuda-nvrtc 13.3 or later)",
+        ),
+        (12, 64, (13, 5), "banked tables"),
+        (7, 2, (13, 5), "banked tables"),
+    ],
+)
+def test_devices_says_which_ghash_a_card_gets(major, doubles, compiler, ghash, monkeypatch, capsys):
+    attributes = {
+        "COMPUTE_CAPABILITY_MAJOR": major, "COMPUTE_CAPABILITY_MINOR": 0, "MAX_THREADS_PER_BLOCK": 1024,
+        "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": doubles, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 227 << 10,
+    }  # fmt: skip
+    card = object.__new__(CudaDevice)
+    vars(card).update(id="cuda:0", name="a card", attribute=attributes.get, check_usable=lambda: None)
+    monkeypatch.setattr(cuda_compiler, "_nvrtc", lambda: SimpleNamespace(nvrtcVersion=lambda: (0, *compiler)))
+    monkeypatch.setitem(_runtime.BACK_ENDS, "cuda", lambda: [card])
+    assert main(["devices"]) == 0
+    assert f"AES: banked tables beside bitsliced warps; GHASH: {ghash}\n" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("absent", "used"), [("cuda.core", "cuda:0"), ("cuda.bindings.nvrtc", "cpu")])

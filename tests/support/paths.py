@@ -62,6 +62,8 @@ class Path:
     needs: str = ""
     without: tuple[str, ...] = ()
     """The starts of the features that it lacks."""
+    claims: tuple[str, ...] = ()
+    """Features that it pretends to have. They bear on timing alone."""
     vector_bits: int = 0
     shared_size: int = 0
     delegates: bool = False
@@ -73,6 +75,9 @@ _AVX = *_AVX512, *_VAES, "avx", "fma", "f16c", "xop", "sha512", "sm3", "sm4"
 _AES = *_VAES, "aes", "pclmul", "crypto", "sve2-aes", "sve-aes"
 _LANES = "md5 sha1 sha256 hmac-sha512 blake3 parsha256 aes-128-ctr aes-192-cbc aes-256-gcm des-ecb"
 _LANES += f" {CHACHA} aes-256-siv"
+_AES_SAMPLE = "aes-128-ctr aes-192-cbc aes-256-gcm aes-256-siv"
+_TABLE_SAMPLES = {48: "aes-128-ctr" + " aes-256-gcm" * HAS_GPU, 64: "aes-192-cbc", 227: "aes-128-ctr aes-256-gcm"}
+"""By KiB of shared memory. The most has bitsliced warps beside the tables."""
 
 PATHS = {
     "cpu": Path(delegates=True),
@@ -83,13 +88,16 @@ PATHS = {
     "cpu-novaes": Path(_is_aes, "aes-128-ctr aes-256-gcm aes-256-siv", needs="vaes", without=_VAES),
     "cpu-noifma": Path(lambda name, rows: name == CHACHA, needs="avx512ifma", without=("avx512ifma",)),
     "cpu-nosha": Path(_uses_sha_instructions, "sha256 hmac-sha224 parsha256", without=("sha", "crypto")),
-    "cpu-noaes": Path(_is_aes, "aes-128-ctr aes-192-cbc aes-256-gcm aes-256-siv", without=_AES),
-    "cpu-openssl": Path(_is_aes_message, "aes-128-ctr aes-192-cbc aes-256-gcm", without=_AES, delegates=True),
+    "cpu-noaes": Path(_is_aes, _AES_SAMPLE, without=_AES),
     "opencl": Path(sample=_LANES if HAS_GPU else f"sha256 blake3 aes-128-ctr aes-192-cbc aes-256-gcm {CHACHA}"),
-    "opencl-48k": Path(_is_aes_message, "aes-128-ctr" + " aes-256-gcm" * HAS_GPU, shared_size=48 << 10),
-    "opencl-64k": Path(_is_aes_message, "aes-128-ctr", shared_size=64 << 10),
-    "opencl-99k": Path(_is_aes_message, "aes-256-gcm" if HAS_GPU else "aes-128-ctr", shared_size=99 << 10),
+    **{
+        f"opencl-{size}k": Path(_is_aes_message, sample, claims=("banks",), shared_size=size << 10)
+        for size, sample in _TABLE_SAMPLES.items()
+    },
+    "opencl-portable": Path(_is_aes, _AES_SAMPLE, needs="ptx", without=("ptx", "banks")),
     "cuda": Path(),
+    "cuda-bitsliced": Path(_is_aes, _AES_SAMPLE, without=("banks", "clmad")),
+    "cuda-noclmad": Path(lambda name, rows: name in GCM, needs="clmad", without=("clmad",)),
     **{f"cuda-{size}k": Path(_is_aes_message, shared_size=size << 10) for size in (48, 64, 99)},
 }
 BACK_ENDS = ["cpu", "opencl", "cuda"]
@@ -107,11 +115,11 @@ def device_for(name):
         return name
     path, base = PATHS[name], _runtime.find(back_end(name))
     if path.needs and path.needs not in base.target.features:
-        pytest.skip(f"this CPU has no {path.needs}")
+        pytest.skip(f"{base.id} has no {path.needs}")
     if path.shared_size > base.target.shared_size:
         pytest.skip(f"{base.id} has less than {path.shared_size >> 10} KiB of shared memory")
     device = base.restricted(
-        features=frozenset(each for each in base.target.features if not each.startswith(path.without)),
+        features=frozenset(each for each in {*base.target.features, *path.claims} if not each.startswith(path.without)),
         vector_bits=path.vector_bits or base.target.vector_bits,
         shared_size=path.shared_size or base.target.shared_size,
     )

@@ -86,6 +86,12 @@ LANEWISE = {
     "reveal": plain(1, ir.reveal, int),
     "gate": Operation(3, lambda _, table, *x: ir.gate(table, *x), _gate),
     "pick_bytes": plain(3, ir.pick_bytes, _pick_bytes, widths=(32,)),
+    "dot_bytes": plain(
+        2,
+        lambda a, b: ir.dot_bytes(a, 0xFF000380, b),
+        lambda a, b: (a >> 24) * 255 + (a >> 8 & 255) * 3 + (a & 255) * 128 + b,
+        widths=(32,),
+    ),
     "widening_product": plain(2, ir.widening_product, lambda a, b: a % 2**32 * (b % 2**32), widths=(64,)),
 }
 

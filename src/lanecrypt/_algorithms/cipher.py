@@ -94,8 +94,6 @@ class Cipher(ABC):
     tag_size = 0
     cost = 1
     """A CPU's time for a byte, where AES-CTR takes 1."""
-    needs: frozenset[str] = frozenset()
-    """The features without which a CPU runs our kernels slowly."""
     lane_limit: int | None = 0
     """The longest row that `KeyedCipher.rows` takes on a GPU, if it has a limit. Zero means that it takes none."""
     openssl: OpenSsl | None = None

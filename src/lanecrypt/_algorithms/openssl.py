@@ -26,11 +26,10 @@ _BLOCK = bytes(16)
 def implementation(
     cipher: Cipher, device: Device, decrypt: bool, iv_size: int = 0, short: bool = False
 ) -> Cipher | OpenSsl:
-    """For one message on a CPU, OpenSSL takes a chain, a cipher whose instructions are absent, and `short` work."""
+    """For one message on a CPU, OpenSSL takes a chain and `short` work."""
     if not (device.delegates and cipher.openssl and cipher.openssl.streams) or iv_size > _LONGEST_IV:
         return cipher
-    slow = short or cipher.is_serial(decrypt) or not cipher.needs <= device.target.features
-    return cipher.openssl if slow else cipher
+    return cipher.openssl if (short or cipher.is_serial(decrypt)) and cipher.openssl.suits(device) else cipher
 
 
 def at_once(
@@ -40,22 +39,26 @@ def at_once(
     openssl, plain_aad = cipher.openssl, aad is None or (type(aad) is bytes and len(aad) <= 1 << 16)
     if len(data) > _SHORT or out is not None or not plain_aad or (iv and len(iv) > _LONGEST_IV):
         return None
-    named = named_device(device)
-    return openssl if openssl and openssl.timing_safe and (named is None or named.delegates) else None
+    chosen = named_device(device) or CPU
+    return openssl if openssl and openssl.timing_safe and chosen.delegates and openssl.suits(chosen) else None
 
 
 class OpenSsl:
     """`algorithm` makes the cryptography package's object for a key, and `mode` is that package's name for a mode.
 
     `aead` names its class that seals or opens a whole message. Without a mode, that is all that it can do.
+    Without the CPU features that it `needs` it would look secrets up in tables, so it is given nothing.
     """
 
     def __init__(
         self, algorithm: Callable[[Any], Any] = bytes, mode: str = "", iv_size: int = 0, timing_safe: bool = True,
-        aead: str = "",
+        aead: str = "", needs: frozenset[str] = frozenset(),
     ) -> None:  # fmt: skip
         self._algorithm, self._mode, self._iv_size, self.timing_safe = algorithm, mode, iv_size, timing_safe
-        self._aead, self.streams = aead, bool(mode)
+        self._aead, self.streams, self._needs = aead, bool(mode), needs
+
+    def suits(self, device: Device) -> bool:
+        return not self._needs or self._needs <= device.target.features
 
     @once_property
     def _parts(self) -> tuple[Any, Any]:

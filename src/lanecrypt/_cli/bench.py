@@ -36,6 +36,10 @@ def bench(
     shared_memory: Annotated[
         int | None, typer.Option(min=48, metavar="KIB", help="Cap a named GPU's shared memory, as on a smaller card.")
     ] = None,
+    without: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FEATURE", help="Do without clmad, or without banks or aes, which leaves AES bitsliced."),
+    ] = None,
     peers: Annotated[bool, typer.Option(help="Time other libraries, and plain copies, reads and writes.")] = True,
     limits: Annotated[bool, typer.Option(help="Measure what each device can do at best.")] = True,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
@@ -54,7 +58,7 @@ def bench(
         raise ValueError("--data takes host, resident or bytes, or several with commas")
     chosen = catalogue.chosen(_items(cases) or ["quick"])
     sizes = [parse_size(each) for each in _items(size) or ["64MiB"]]
-    devices = _devices(_items(device), shared_memory)
+    devices = _devices(_items(device), shared_memory, {*_items(without)})
     measurements = run.plan(chosen, sizes, devices, places)
     measured = {each: limits_of(each) if limits else None for each in devices if each}
     runner, results = run.Bench(seconds, peers), []
@@ -85,13 +89,17 @@ def parse_size(text: str) -> int:
     return size
 
 
-def _devices(names: list[str], shared_kib: int | None) -> list[Device | None]:
+def _devices(names: list[str], shared_kib: int | None, without: set[str]) -> list[Device | None]:
     from .._runtime import devices, find
 
+    if not without <= {"clmad", "banks", "aes"}:
+        raise ValueError("--without takes clmad, banks or aes, or several with commas")
+
     def capped(device: Device) -> Device:
-        if not shared_kib or not device.target.gpu:
+        room = min(shared_kib << 10, device.target.shared_size) if shared_kib else device.target.shared_size
+        if room == device.target.shared_size and not without & device.target.features:
             return device
-        return device.restricted(shared_size=min(shared_kib << 10, device.target.shared_size))
+        return device.restricted(shared_size=room, features=device.target.features - without)
 
     names = names or [each.id for each in devices() if not each.id.startswith("opencl")]
     return [None if name == "auto" else capped(find(name)) for name in dict.fromkeys(names)]

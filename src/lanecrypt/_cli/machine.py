@@ -13,7 +13,9 @@ import lanecrypt as lc
 from lanecrypt import hazmat
 
 from .._algorithms import CIPHERS, HASHES
+from .._algorithms.aes.cores import aes_path
 from .._algorithms.answers import Answer
+from .._algorithms.gcm.ghash import ghash_path
 from .._errors import explain
 from .._runtime import BACK_ENDS, Device, find
 from .._runtime.backends.cuda import CudaDevice
@@ -33,7 +35,7 @@ def devices(
         str | None, typer.Option("--device", metavar="NAME", help="List only this one, and fail if it is not there.")
     ] = None,
 ) -> None:
-    """List the devices, and for each back end that has none, why."""
+    """List the devices and how each does AES and GHASH, and for each back end that has none, why."""
     if device is not None:
         find(device).check_usable()
         return print(_line(find(device)))
@@ -50,7 +52,7 @@ def _line(device: Device) -> str:
         device.check_usable()
     except lc.DeviceError as error:
         return f"{device.id:10}{device.name}; not available: {explain(error)}"
-    return f"{device.id:10}{device.name}; {_details(device)}"
+    return f"{device.id:10}{device.name}; {_details(device)}; {_paths(device)}"
 
 
 def _details(device: Device) -> str:
@@ -60,6 +62,13 @@ def _details(device: Device) -> str:
         return ", ".join([f"{thread_count()} thread(s)", *features])
     compiler = f"{device.architecture}, {compiler_version()}, " if isinstance(device, CudaDevice) else ""
     return f"{compiler}{target.shared_size >> 10} KiB of shared memory"
+
+
+def _paths(device: Device) -> str:
+    in_use = f"AES: {aes_path(device.target)}; GHASH: {ghash_path(device.target)}"
+    if isinstance(device, CudaDevice) and device.has_fast_clmad and "clmad" not in device.target.features:
+        return f"{in_use} (clmad is faster: install lanecrypt[cuda13] with nvidia-cuda-nvrtc 13.3 or later)"
+    return in_use
 
 
 def selftest(

@@ -66,6 +66,7 @@ _RULES: dict[Op, Callable[..., Bits]] = {
     # Carries only move up, so a result is known as far up as both terms are.
     Op.ADD: lambda _, a, b: _where(_low_run(a.known & b.known), a.ones + b.ones),
     Op.MUL: lambda _, a, b: _where(min(_moved_up(a, b), _moved_up(b, a)), a.ones * b.ones),
+    Op.DOT_BYTES: lambda _, a, b, c: _where(_low_run(c.known & _zero_in_every_byte(b)), c.ones),
     Op.CAST: lambda bits, a: Bits(a.ones, a.zeros | -1 << bits),
     Op.SELECT: lambda _, a, b, c: b if a.ones else c if a.zeros else Bits(),
     Op.EQ: lambda bits, a, b: _where(1, a.ones == b.ones) if a.known.bit_count() == bits else Bits(),
@@ -91,6 +92,10 @@ def _where(known: int, value: int) -> Bits:
 def _low_run(bits: int) -> int:
     """The ones that a number ends in."""
     return bits & ~(bits + 1)
+
+
+def _zero_in_every_byte(x: Bits) -> int:
+    return x.zeros & x.zeros >> 8 & x.zeros >> 16 & x.zeros >> 24
 
 
 def _moved_up(a: Bits, b: Bits) -> int:

@@ -60,7 +60,9 @@ _PTX = {
     (Op.BYTESWAP, 32): "prmt.b32 %0, %1, 0, 0x0123",
     (Op.GATE, 32): "lop3.b32 %0, %1, %2, %3, {n}",
     (Op.PICK_BYTES, 32): "prmt.b32 %0, %1, %2, %3",
+    (Op.DOT_BYTES, 32): "dp4a.u32.u32 %0, %1, %2, %3",
     (Op.WIDENING_PRODUCT, 64): "mul.wide.u32 %0, %1, %2",
+    (Op.INTRINSIC, 64): "{name}.u64 %0, %1, %2, %3",
 }
 
 
@@ -139,6 +141,8 @@ class _Printer:
 
     def opening(self, node: Node) -> str:
         (args,), i = self.operands(node), f"v{node.number}"
+        if node.op is Op.WHILE_BELOW:
+            return f"while ({args[0]} < {args[1]})"
         if node.op is not Op.LOOP:
             return f"if ({args[0]})" if node.op is Op.WHEN else "else"
         self.names[node.number] = [i]
@@ -154,14 +158,15 @@ class _Printer:
         elif self.add_by_multiplying and op is Op.SUM and bits == 32 and node.args[1].op is not CONSTANT:
             self.assembly(node, "mad.lo.u32 %0, %1, %2, %3", [[a, "one", b] for a, b in self.operands(node)])
         elif self.ptx and (op, bits) in _PTX:
-            self.assembly(node, _PTX[op, bits].format(n=node.immediate), self.operands(node))
+            self.assembly(node, _PTX[op, bits].format(n=node.immediate, name=node.name), self.operands(node))
         else:
             for name, value in zip(self.new_names(node), self.values(node), strict=True):
                 self.lines.append(f"const u{bits} {name} = {value};")
 
     def assembly(self, node: Node, instruction: str, operands: list[list[str]]) -> None:
+        given = '"l"((u64){})' if node.op is Op.INTRINSIC else '"r"((u32){})'
         for name, each in zip(self.new_names(node), operands, strict=True):
-            inputs = ", ".join(f'"r"((u32){operand})' for operand in each)
+            inputs = ", ".join(map(given.format, each))
             output = f'"={"l" if node.bits == 64 else "r"}"({name})'
             self.lines.append(f'u{node.bits} {name}; asm("{instruction};" : {output} : {inputs});')
 

@@ -80,6 +80,12 @@ class Variables:
             variable.value = value
 
 
+def while_below(variable: Variable, limit: Word) -> Iterator[Word]:
+    """On a GPU, repeat the body with what the variable holds, until the body has raised that to the limit."""
+    with inside(Node(Op.WHILE_BELOW, (variable._slot, limit))):
+        yield variable.value
+
+
 def group_of(threads: int, *, team: int = 1) -> int:
     """Ask for groups of `threads` threads, of which `team` share each item. Returns the size granted."""
     program = current()

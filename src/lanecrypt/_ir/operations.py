@@ -40,8 +40,9 @@ class Op(StrEnum):
     BYTESWAP = "byteswap", "w[n] -> w[n]"  # Each lane's bytes in the opposite order.
     GATE = "gate", "32[n] 32[n] 32[n] -> 32[n]"  # Bit 4a + 2b + c of `immediate`, at every bit position.
     PICK_BYTES = "pick_bytes", "32[n] 32[n] 32[n] -> 32[n]"  # The bytes of b:a that c's nibbles name. PTX only.
+    DOT_BYTES = "dot_bytes", "32[n] 32[n] 32[n] -> 32[n]"  # c plus each byte of a times that of b. PTX only.
     WIDENING_PRODUCT = "widening_product", "64[n] 64[n] -> 64[n]"  # The product of the low halves. PTX only.
-    INTRINSIC = "intrinsic", "w[n] _[_]... -> w[n]"  # The instruction called `name`. CPU only.
+    INTRINSIC = "intrinsic", "w[n] _[_]... -> w[n]"  # The instruction called `name`. CPU and PTX only.
     SELECT = "select", "1[_] w[n] w[n] -> w[n]"  # b if a else c
     REVEAL = "reveal", "w[n] -> w[n]"  # The same value, no longer secret.
     CAST = "cast", "_[n] -> w[n]"  # Each lane cut, or extended with zeros.
@@ -66,6 +67,7 @@ class Op(StrEnum):
     WHEN = "when", "1[1] -> nothing"  # Run the body if a is 1.
     OTHERWISE = "otherwise", "-> nothing"  # Run the body if the `when` just before did not run its own.
     LOOP = "loop", "w[1] w[1] w[1] -> w[1]"  # Run the body with each value of range(a, b, c).
+    WHILE_BELOW = "while_below", "slot:w[1] w[1] -> nothing"  # Repeat the body while a holds less than b. GPU only.
     BARRIER = "barrier", "-> nothing"  # Wait for the whole group, and see what it wrote. GPU only.
 
 

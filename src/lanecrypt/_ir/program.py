@@ -20,7 +20,9 @@ class Target:
 
     gpu: bool
     features: frozenset[str] = frozenset()
-    """LLVM's names on a CPU, such as "avx2". On a GPU, "ptx" says that it is NVIDIA's."""
+    """LLVM's names on a CPU, such as "avx2". On a GPU, "ptx" says that it takes NVIDIA's instructions, "clmad" that
+    it has a fast carry-less multiply, and "banks" that only conflicts among 32 banks delay a load from shared memory.
+    """
     vector_bits: int = 32
     threads: int = 1
     """The most threads in a group. A CPU's group is one thread."""
@@ -30,6 +32,11 @@ class Target:
     def warp(self) -> int:
         """How many threads should work on neighbouring addresses."""
         return min(32, self.threads)
+
+    @property
+    def ternary(self) -> bool:
+        """Whether any gate with three inputs is one instruction, on a whole vector."""
+        return "ptx" in self.features or self.vector_bits == 512
 
 
 class Node:

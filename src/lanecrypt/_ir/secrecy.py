@@ -4,24 +4,26 @@ from .banks import Warp
 from .operations import Op
 from .program import Node, Program, walk
 
+_TIMED = Op.WHEN, Op.LOOP, Op.WHILE_BELOW, Op.DIV, Op.REM
+
 
 def leaks(program: Program) -> list[str]:
     """Describe each place where a secret decides a branch, a select, an address or a division, or is published.
 
     Whatever is loaded from memory that is not declared public is secret, as is whatever is computed from a
     secret, until `reveal` says otherwise. A select counts because a compiler may make it a branch, or a choice
-    between two addresses. On a GPU, secrets may index a banked table if no two threads can meet in a bank.
+    between two addresses. On a GPU with banks, secrets may index a banked table if no two threads can meet in one.
     """
     nodes = list(walk(program.body))
     secret, warp = secrets(nodes), Warp()
     found = []
     for node in nodes:
         tainted = [arg.number in secret for arg in node.args]
-        if (node.op in (Op.WHEN, Op.LOOP, Op.DIV, Op.REM) and any(tainted)) or (node.op is Op.SELECT and tainted[0]):
+        if (node.op in _TIMED and any(tainted)) or (node.op is Op.SELECT and tainted[0]):
             found.append(f"{program.name}: a secret decides {node.op} {node.number}")
         if node.args and node.args[0].type == "memory" and node.op is not Op.ADDRESS:
             holds = node.args[0].holds
-            if tainted[1] and not (holds == "banked" and node.op is Op.LOAD and program.target.gpu):
+            if tainted[1] and not (holds == "banked" and node.op is Op.LOAD and "banks" in program.target.features):
                 found.append(f"{program.name}: a secret decides the address of {node.op} {node.number}")
             elif tainted[1] and not warp.keeps_apart(node):
                 found.append(f"{program.name}: a secret decides which threads meet in a bank at load {node.number}")

@@ -107,6 +107,12 @@ def word(value: Value, bits: int = 32) -> Word:
     return value if isinstance(value, Word) else constant(value, bits)
 
 
+def known(value: Value) -> int:
+    """A value that the caller knows to be an int."""
+    assert isinstance(value, int)
+    return value
+
+
 def alike(*values: Value) -> tuple[Word, ...]:
     """The values as words, with ints and single lanes made to fit. Ints alone have 32 bits."""
     bits, lanes = 32, 0
@@ -181,6 +187,8 @@ def byteswap(x: Word) -> Word:
         low, high, selector = x.args
         backwards = selector >> 12 & 0xF | selector >> 4 & 0xF0 | selector << 4 & 0xF00 | selector << 12 & 0xF000
         return word(pick_bytes(low, high, backwards))
+    if x.bits == 64 and "ptx" in current().target.features:
+        return byteswap(x.view(32)).rearrange((1, 0)).view(64)
     return Word(Op.BYTESWAP, (x,), x.bits, x.lanes)
 
 
@@ -197,7 +205,7 @@ def reveal(x: Word) -> Word:
 
 
 def intrinsic(name: str, *args: Word) -> Word:
-    """A CPU instruction from the LLVM printer's table. Its result has the type of its first argument."""
+    """An instruction from the printer's table. Its result has the type of its first argument."""
     return Word(Op.INTRINSIC, args, args[0].bits, args[0].lanes, name=name)
 
 
@@ -227,6 +235,15 @@ def pick_bytes(low: Value, high: Value, selector: Value) -> Value:
         byte = select((nibble & 4) == 0, low, high) >> 8 * (nibble & 3) & 0xFF
         result = result | select((nibble & 8) == 0, byte, (byte >> 7) * 0xFF) << 8 * i
     return result
+
+
+def dot_bytes(a: Value, weights: int, addend: Value) -> Value:
+    """The addend plus each byte of `a` times that of `weights`. This is PTX's dp4a, which spares the logic unit."""
+    if isinstance(a, Word) and "ptx" in current().target.features:
+        args = alike(a, weights, addend)
+        return Word(Op.DOT_BYTES, args, 32, args[0].lanes)
+    terms = [(a >> at & 0xFF) * weight for at in range(0, 32, 8) if (weight := weights >> at & 0xFF)]
+    return W32.add(*terms, addend)
 
 
 @dataclass(frozen=True)

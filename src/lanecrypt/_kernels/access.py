@@ -185,17 +185,16 @@ def _gpu_write(data: Pointer, at: Value, value: Word, count: Value) -> None:
 
 
 class Tile:
-    """The bytes that a warp takes in one step. Each thread holds `registers` vectors of `register` bytes.
+    """The bytes that a team takes in one step. Each of its threads holds `registers` vectors of `register` bytes.
 
-    A thread's vectors lie a whole warp apart, so that every access of the warp is contiguous.
+    A thread's vectors lie a whole team apart, so that every access of a warp is contiguous.
     """
 
     def __init__(self, target: Target, register: int, registers: int) -> None:
         self.gpu, self.register, self.registers = target.gpu, register, registers
-        self.held = register * registers
-        self.size = target.warp * self.held
-        self.warp = target.warp
-        self.start: Value = (thread() % target.warp).to(64) * 16 if target.gpu else 0
+        self.held, self.team = register * registers, current().team
+        self.size = self.team * self.held
+        self.start: Value = (thread() % self.team).to(64) * 16 if target.gpu else 0
         """Where this thread's first vector lies in the tile."""
 
     def _plain(self, data: Pointer, at: Word) -> Word:
@@ -219,12 +218,19 @@ class Tile:
         def piecemeal() -> list[Word]:
             stage = private(self.held)
             for i in loop(0, self.held, 16):
-                piece = at + i.to(64) * self.warp
+                piece = at + i.to(64) * self.team
                 stage.store(i, read(data.slice(minimum(piece, data.size), available(data, piece, 16)), 0, 16))
             return get(stage, self.register)
 
         plain, like = True if whole else self._plain(data, at), [zeros(self.register)] * self.registers
-        return either(plain, lambda: get(data.slice(at, 0), self.warp * self.register), piecemeal, like)
+        return either(plain, lambda: get(data.slice(at, 0), self.team * self.register), piecemeal, like)
+
+    def load_beside(self, data: Pointer, at: Word, work: Callable[[], list[Word]]) -> tuple[list[Word], list[Word]]:
+        """The tile, and the work's result. The load starts first, unless the work needs the registers."""
+        if self.registers < 8 or not self.gpu:
+            return self.load(data, at), work()
+        result = work()
+        return self.load(data, at), result
 
     def store(self, data: Pointer, at: Word, vectors: list[Word], whole: bool = False) -> None:
         if self.held == 16:
@@ -240,8 +246,8 @@ class Tile:
             stage = private(self.held)
             put(stage, self.register)
             for i in loop(0, self.held, 16):
-                write(data, at + i.to(64) * self.warp, stage.load(i, 32, 4))
+                write(data, at + i.to(64) * self.team, stage.load(i, 32, 4))
             return []
 
         plain = True if whole else self._plain(data, at)
-        either(plain, lambda: put(data.slice(at, 0), self.warp * self.register), piecemeal, [])
+        either(plain, lambda: put(data.slice(at, 0), self.team * self.register), piecemeal, [])

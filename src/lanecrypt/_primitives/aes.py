@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from .._ir.words import W32, Value
+from .._ir.words import W32, Value, known
 
 BLOCK_SIZE = 16
 
@@ -32,7 +32,7 @@ def sbox() -> tuple[int, ...]:
     """Inversion in GF(2^8), then the affine map (section 5.1.1). The powers of x + 1 give the inverses."""
     powers = [1]
     while len(powers) < 255:
-        powers.append(_known(powers[-1] ^ xtime(powers[-1])))
+        powers.append(known(powers[-1] ^ xtime(powers[-1])))
     inverse = {0: 0} | {power: powers[-exponent] for exponent, power in enumerate(powers)}
     spread = (x ^ x << 1 ^ x << 2 ^ x << 3 ^ x << 4 for x in map(inverse.__getitem__, range(256)))
     return tuple((x ^ x >> 8 ^ 0x63) & 0xFF for x in spread)
@@ -45,7 +45,7 @@ def inverse_sbox() -> tuple[int, ...]:
 @cache
 def round_table(decrypt: bool) -> tuple[int, ...]:
     """What a byte in row 0 adds to its column in one round. For row r, rotate the entry left by r bytes."""
-    return tuple(map(_known, map(unmix_column, inverse_sbox()) if decrypt else map(mix_column, sbox())))
+    return tuple(map(known, map(unmix_column, inverse_sbox()) if decrypt else map(mix_column, sbox())))
 
 
 def expand_key(key: Sequence[Value], sub_word: Callable[[Value], Value]) -> list[Value]:
@@ -60,8 +60,3 @@ def expand_key(key: Sequence[Value], sub_word: Callable[[Value], Value]) -> list
             last = sub_word(last)
         w.append(w[i - size] ^ last)
     return w
-
-
-def _known(value: Value) -> int:
-    assert isinstance(value, int)
-    return value

@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import TypeVar
 
 from .._ir.words import Value, gate
+from .circuits import evaluate
 from .des_circuits import THREE_INPUT, TWO_INPUT
 
 BLOCK_SIZE = 8
@@ -62,25 +63,13 @@ def feistel(left: Sequence[Value], right: Sequence[Value], key: Callable[[int], 
     return result
 
 
-def _ternary_sbox(box: int, wires: list[Value], addends: list[Value]) -> list[Value]:
+def _ternary_sbox(box: int, inputs: list[Value], addends: list[Value]) -> list[Value]:
     gates, outputs = THREE_INPUT[box]
-    for table, a, b, c in gates:
-        wires.append(gate(table, wires[a], wires[b], wires[c]))
-    pairs = zip(addends, outputs, strict=True)
+    wires, pairs = evaluate(gates, inputs), zip(addends, outputs, strict=True)
     return [gate((table ^ 0xF) << 4 | table, addend, wires[a], wires[b]) for addend, (table, a, b) in pairs]
 
 
-_BINARY_GATES: dict[int, Callable[[Value, Value], Value]] = {
-    0x8: lambda a, b: a & b,
-    0xE: lambda a, b: a | b,
-    0x6: lambda a, b: a ^ b,
-    0x4: lambda a, b: a & ~b,
-    0x3: lambda a, _: ~a,
-}
-
-
-def _binary_sbox(box: int, wires: list[Value], addends: list[Value]) -> list[Value]:
+def _binary_sbox(box: int, inputs: list[Value], addends: list[Value]) -> list[Value]:
     gates, outputs = TWO_INPUT[box]
-    for table, a, b in gates:
-        wires.append(_BINARY_GATES[table](wires[a], wires[b]))
+    wires = evaluate(gates, inputs)
     return [addend ^ wires[output] for addend, output in zip(addends, outputs, strict=True)]

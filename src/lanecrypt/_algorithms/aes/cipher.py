@@ -6,6 +6,7 @@ import struct
 from typing import Any
 
 from ..._first_use import library
+from ..._ir.control import group_of
 from ..._ir.memory import Keys, Pointer
 from ..._ir.program import Target
 from ..._keys import expanded
@@ -15,20 +16,32 @@ from ..._runtime import Kernel, Memory, Queue
 from ..block_modes.cipher import BlockMode
 from ..block_modes.core import BlockCipher, Core
 from .answers import ANSWERS
-from .cores import Aes, RoundKeys, aes_core
+from .bitsliced import Bitsliced
+from .core import Aes, RoundKeys
+from .cores import BITSLICED_THREADS, MIXED_THREADS, aes_core, message_core, mixes, only_bitsliced
 
 SCHEDULE_SIZE = 240
 
 
 class AesCipher(BlockCipher):
-    block_size, cost, threads, lane_window, timing_safe_in_openssl = 16, 1, (1024, 256), 512 << 10, True
-    needs = frozenset({"aes"})
+    block_size, cost, lane_window, timing_safe_in_openssl = 16, 1, 512 << 10, True
+    openssl_needs = frozenset({"aes"})
 
     def __init__(self, key_size: int) -> None:
         self.name, self.key_size = f"aes-{8 * key_size}", key_size
 
-    def core(self, target: Target, decrypt: bool, budget: int, own_keys: bool) -> Core:
-        return aes_core(target, self.key_size, decrypt, budget, own_keys)
+    def row_core(self, target: Target, decrypt: bool, own_keys: bool) -> Core:
+        group_of(256)
+        return aes_core(target, self.key_size, decrypt, own_keys=own_keys)
+
+    def message_cores(self, target: Target, decrypt: bool) -> list[Core]:
+        """In a mixed team, a thread's blocks are a multiple of 256 apart, as they are in a whole group."""
+        if mixed := mixes(target, target.shared_size):
+            group_of(MIXED_THREADS, team=BITSLICED_THREADS)
+        else:
+            group_of(256 if only_bitsliced(target) else 1024, team=32)
+        core = message_core(target, self.key_size, decrypt, target.shared_size)
+        return [core, Bitsliced(target, self.key_size, decrypt)] if mixed else [core]
 
     def expand(self, queue: Queue, key: Memory, decrypt: bool) -> Memory:
         return expanded(queue, key, SCHEDULE_SIZE, write_schedule, decrypt)

@@ -24,10 +24,11 @@ class BlockMode(Cipher):
 
     def __init__(self, block: BlockCipher, mode: Mode, answers: Sequence[Answer] = ()) -> None:
         self.block, self.mode, self.name = block, mode, f"{block.name}-{mode}"
-        self.key_size, self.cost, self.needs = block.key_size, block.cost, block.needs
+        self.key_size, self.cost = block.key_size, block.cost
         self.iv_size = 0 if mode == "ecb" else block.block_size
         self.block_size = 1 if mode == "ctr" else block.block_size
-        self.openssl = OpenSsl(block.in_openssl, mode.upper(), self.iv_size, block.timing_safe_in_openssl)
+        safe, needs = block.timing_safe_in_openssl, block.openssl_needs
+        self.openssl = OpenSsl(block.in_openssl, mode.upper(), self.iv_size, safe, needs=needs)
         self.answers = [each for each in answers if each.algorithm == self.name]
 
     def keyed(self, queue: Queue, key: Memory, decrypt: bool) -> _Keyed:
@@ -38,6 +39,8 @@ class BlockMode(Cipher):
 
 
 class _Keyed(KeyedCipher):
+    leaving = 8
+
     def __init__(self, queue: Queue, block: BlockCipher, mode: Mode, key: Memory, decrypt: bool) -> None:
         self.block, self.mode, self.decrypt = block, mode, decrypt
         self.keys = NOTHING if key is NOTHING else block.expand(queue, key, decrypt)
@@ -49,7 +52,7 @@ class _Keyed(KeyedCipher):
         _BLOCKS.launch(
             queue, source.size, source.size * self.block.cost, cipher=self.block, mode=self.mode, decrypt=self.decrypt,
             own_keys=own_keys is not NOTHING, source=source, sink=sink, block_keys=own_keys, iv=of_bytes(iv),
-            count=int.from_bytes(iv[-4:]), keys=self.keys,
+            count=int.from_bytes(iv[-4:]), leaving=self.leaving, keys=self.keys,
         )  # fmt: skip
 
     def rows(self, queue: Queue, batch: Batch, header: int) -> bool:
@@ -125,13 +128,15 @@ _STATES = {
 def _check_blocks(trial: Trial, block: BlockCipher, mode: Mode, decrypt: bool, own_keys: bool) -> None:
     """A whole tile of the widest core, and part of another. CTR carries through three bytes and ends within a block."""
     cipher, keys = BlockMode(block, mode), [noise(block.key_size, i) for i in range(3 if own_keys else 1)]
-    size, plain = block.block_size, noise(9008 + 5 * (mode == "ctr"))
+    size, plain = block.block_size, noise(33584 + 5 * (mode == "ctr"))
     iv, starts = noise(size - 3) + b"\xff\xff\xf0", range(0, len(plain), size)
     under_each = [cipher.openssl.encrypt(key, iv, plain) for key in keys]
     sealed = b"".join(whole[at : at + size] for at, whole in zip(starts, cycle(under_each)))
-    source, sink = trial.place(sealed if decrypt else plain), trial.expect(plain if decrypt else sealed)
     block_keys = trial.place(b"".join(islice(cycle(keys), len(starts)))) if own_keys else NOTHING
-    cipher.keyed(trial.queue, of_bytes(keys[0]), decrypt).blocks(trial.queue, source, sink, iv, block_keys)
+    keyed = cipher.keyed(trial.queue, of_bytes(keys[0]), decrypt)
+    for keyed.leaving in 0, _Keyed.leaving:  # If there are two cores, each in turn does it all.
+        source, sink = trial.place(sealed if decrypt else plain), trial.expect(plain if decrypt else sealed)
+        keyed.blocks(trial.queue, source, sink, iv, block_keys)
 
 
 @in_each_layout

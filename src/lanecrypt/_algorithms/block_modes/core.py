@@ -48,16 +48,18 @@ class BlockCipher(ABC):
     key_size: int
     block_size: int
     cost: int
-    threads: tuple[int, int]
-    """The size of a GPU's groups for one message, and for rows."""
     lane_window: int
     """The bytes that one GPU thread encrypts in a launch, which must stay well under 100 ms."""
     timing_safe_in_openssl: bool
-    needs: frozenset[str] = frozenset()
+    openssl_needs: frozenset[str] = frozenset()
 
     @abstractmethod
-    def core(self, target: Target, decrypt: bool, budget: int, own_keys: bool) -> Core:
-        """Tables may take `budget` bytes of shared memory."""
+    def row_core(self, target: Target, decrypt: bool, own_keys: bool) -> Core:
+        """Like `message_cores`, it also asks for the size of group that suits it."""
+
+    @abstractmethod
+    def message_cores(self, target: Target, decrypt: bool) -> list[Core]:
+        """One, or two that keep different units of a GPU busy. The second has wider tiles, and one team uses it."""
 
     @abstractmethod
     def expand(self, queue: Queue, key: Memory, decrypt: bool) -> Memory:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Literal
 
-from ..._ir.control import Variable, Variables, group_of, items, loop
+from ..._ir.control import Variable, Variables, items, loop, share, teams, when
 from ..._ir.memory import Keys, Pointer, Public, private
-from ..._ir.program import Target
+from ..._ir.program import Target, current
 from ..._ir.words import Value, Word, byteswap, constant, join, maximum, minimum, reveal, select, word
 from ..._kernels.access import Tile, available, either, read, write, zero_past, zeros
 from ..._kernels.rows import Order, Rows, Window
+from ..._kernels.turns import Turns
 from .core import BlockCipher, Core, xor
 
 Mode = Literal["ecb", "cbc", "ctr"]
@@ -19,29 +21,52 @@ Step = Literal["encrypt", "decrypt", "measure"]
 
 def cipher_blocks(
     target: Target, cipher: BlockCipher, mode: Mode, decrypt: bool, own_keys: bool, /,
-    source: Pointer, sink: Pointer, block_keys: Pointer, count: Word, iv: Keys, keys: Keys,
+    source: Pointer, sink: Pointer, block_keys: Pointer, count: Word, leaving: Word, iv: Keys, keys: Keys,
 ) -> None:  # fmt: skip
     """The modes whose blocks are independent: ECB, CTR, and CBC decryption.
 
     CTR's low 32 bits start at `count` and must not wrap. With `own_keys`, each block has a key of its own size.
+    A second core is slow to finish a tile, so it leaves the last `leaving` of its group's to the first.
     """
-    group_of(cipher.threads[0], team=32)
-    core = cipher.core(target, decrypt, target.shared_size, own_keys)
-    tile, schedule = Tile(target, core.register, core.registers), None if own_keys else core.shared_keys(keys)
-    # A thread's blocks are a multiple of 256 apart, so the last byte of its counter never changes.
-    keystream = core.keystream(schedule, iv.load(0, 32, 4), 14) if mode == "ctr" else None
-    for first in items(tile.size):
-        at = first + tile.start
-        blocks = tile.load(source, at)
-        if keystream:
-            result = xor(blocks, keystream(count.to(32) + (at >> 4).to(32)))
-        else:
-            result = core.apply(blocks, schedule or core.own_keys([tile.load(block_keys, at)]))
-        if mode == "cbc":
-            size, previous = cipher.block_size // 4, tile.load(source, at - cipher.block_size)
-            opening = join([iv.load(0, 32, size), blocks[0]])[: blocks[0].lanes]
-            result = xor(result, [select(at == 0, opening, previous[0]), *previous[1:]])
-        tile.store(sink, at, result)
+    cores = cipher.message_cores(target, decrypt)
+    tiles = [Tile(target, core.register, core.registers) for core in cores]
+    if len(cores) > 1:
+        turns = Turns()
+        turns.start()
+    schedules = [None if own_keys else core.shared_keys(keys) for core in cores]
+
+    def run(which: int, firsts: Iterable[Word]) -> None:
+        core, tile, schedule = cores[which], tiles[which], schedules[which]
+        # A thread's blocks are a multiple of 256 apart, so the last byte of its counter never changes.
+        keystream = core.keystream(schedule, iv.load(0, 32, 4), 14) if mode == "ctr" else None
+        for first in firsts:
+            at = first + tile.start
+            if keystream:
+                blocks, stream = tile.load_beside(source, at, partial(keystream, count.to(32) + (at >> 4).to(32)))
+                result = xor(blocks, stream)
+            else:
+                blocks = tile.load(source, at)
+                result = core.apply(blocks, schedule or core.own_keys([tile.load(block_keys, at)]))
+            if mode == "cbc":
+                size, previous = cipher.block_size // 4, tile.load(source, at - cipher.block_size)
+                opening = join([iv.load(0, 32, size), blocks[0]])[: blocks[0].lanes]
+                result = xor(result, [select(at == 0, opening, previous[0]), *previous[1:]])
+            tile.store(sink, at, result)
+
+    if len(cores) == 1:
+        return run(0, items(tiles[0].size))
+    (start, stop), unit = share(), tiles[1].size
+    current().unit = unit
+    with when(teams()[0] == 0):
+        run(1, ((start + turn) * unit for turn in turns.take(stop - start, leaving)))
+    run(
+        0,
+        (
+            first
+            for turn in turns.take(stop - start)
+            for first in loop((start + turn) * unit, minimum((start + turn + 1) * unit, source.size), tiles[0].size)
+        ),
+    )
 
 
 class _Stage:
@@ -78,8 +103,7 @@ def cipher_rows(
     those sizes, "measure" decrypts only last blocks, and writes each padding's length, or 0 if it is bad.
     """
     decrypt = step != "encrypt"
-    group_of(cipher.threads[1])
-    core, size = cipher.core(target, decrypt, 0, own_keys), cipher.block_size
+    core, size = cipher.row_core(target, decrypt, own_keys), cipher.block_size
     schedule, stage, width = None if own_keys else core.shared_keys(keys), _Stage(core, size), core.rows
     for first in items(width):
 

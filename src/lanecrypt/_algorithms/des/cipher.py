@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..._first_use import library
+from ..._ir.control import group_of
 from ..._ir.program import Target
 from ..._keys import expanded
 from ..._runtime import Memory, Queue
@@ -15,13 +16,18 @@ from .cores import Des
 
 
 class DesCipher(BlockCipher):
-    block_size, threads, lane_window, timing_safe_in_openssl = 8, (128, 64), 4 << 10, False
+    block_size, lane_window, timing_safe_in_openssl = 8, 4 << 10, False
 
     def __init__(self, name: str, key_size: int) -> None:
         self.name, self.key_size, self.cost = name, key_size, 3 if key_size == 8 else 8
 
-    def core(self, target: Target, decrypt: bool, budget: int, own_keys: bool) -> Core:
+    def row_core(self, target: Target, decrypt: bool, own_keys: bool) -> Core:
+        group_of(64)
         return Des(target, self.key_size, decrypt)
+
+    def message_cores(self, target: Target, decrypt: bool) -> list[Core]:
+        group_of(128, team=32)
+        return [Des(target, self.key_size, decrypt)]
 
     def expand(self, queue: Queue, key: Memory, decrypt: bool) -> Memory:
         """A bitsliced schedule only picks among the key's bits. The copy is safe from an `out` that covers the key."""

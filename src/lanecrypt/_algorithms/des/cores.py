@@ -7,25 +7,23 @@ from collections.abc import Callable, Sequence
 from ..._ir.control import Variables, barrier, loop, together
 from ..._ir.memory import Keys, private, shared, table
 from ..._ir.program import Target
-from ..._ir.words import Value, Word, gate, join, pick_bytes, weave, word
+from ..._ir.words import Word, join, weave, word
+from ..._kernels.planes import transpose_bits
 from ..._primitives import des
 from ..block_modes.core import Core
 
 KeyPlanes = Callable[[Word], Word]
 """The plane of one key bit, from its number among the 56 of each key times four."""
 
-_BYTE_SWAPS = {16: (0x5410, 0x7632), 8: (0x6240, 0x7351)}
-
 
 class Des(Core):
     """DES, or triple DES with two or three keys, on 32 blocks for each 32-bit lane."""
 
     def __init__(self, target: Target, key_size: int, decrypt: bool) -> None:
-        self.key_size, self.lanes, self.ptx = key_size, target.vector_bits // 32, "ptx" in target.features
+        self.key_size, self.lanes, self.ternary = key_size, target.vector_bits // 32, target.ternary
         self.register = max(4 * self.lanes, 16)
         self.registers = 256 * self.lanes // self.register
         self.rows, self.row_register = 32 * self.lanes, self.register
-        self.ternary = self.ptx or self.lanes == 16
         # Which key bit goes where in each round is public, so a table can say it and the rounds can loop.
         schedules = [des.subkeys(range(56 * key, 56 * key + 56)) for key in range(key_size // 8)]
         rounds = schedules[0] if key_size == 8 else schedules[0] + schedules[1][::-1] + schedules[2 % len(schedules)]
@@ -63,11 +61,11 @@ class Des(Core):
         """Bit n of a block, as the standard counts, is bit n xor 7 of its two little-endian words."""
         words = [part for vector in vectors for part in vector.split(self.lanes)]
         halves = zip(*[self._unzip(words[i], words[i + 1]) for i in range(0, 64, 2)], strict=True)
-        planes = [plane for half in halves for plane in self._transpose(half)]
+        planes = [plane for half in halves for plane in transpose_bits(half)]
         return [planes[n ^ 7] for n in range(64)]
 
     def _blocks(self, planes: Sequence[Word]) -> list[Word]:
-        first, second = (self._transpose([planes[n ^ 7] for n in range(half, half + 32)]) for half in (0, 32))
+        first, second = (transpose_bits([planes[n ^ 7] for n in range(half, half + 32)]) for half in (0, 32))
         words = [part for pair in zip(first, second, strict=True) for part in self._zip(*pair)]
         count = self.register // (4 * self.lanes)
         return [join(words[i : i + count]) for i in range(0, 64, count)]
@@ -81,20 +79,3 @@ class Des(Core):
 
     def _shuffle(self, a: Word, b: Word, *patterns: Sequence[int]) -> list[Word]:
         return [a, b] if self.lanes == 1 else [weave(a, b, pattern) for pattern in patterns]
-
-    def _transpose(self, words: Sequence[Word]) -> list[Word]:
-        """The 32 x 32 bits in each lane, by swapping ever smaller corners."""
-        rows = list(words)
-        for step in 16, 8, 4, 2, 1:
-            for i in (i for i in range(32) if not i & step):
-                rows[i], rows[i + step] = map(word, self._swap(rows[i], rows[i + step], step))
-        return rows
-
-    def _swap(self, a: Word, b: Word, step: int) -> list[Value]:
-        low = 0xFFFFFFFF // ((1 << step) + 1)
-        if self.ptx and step in _BYTE_SWAPS:
-            return [pick_bytes(a, b, selector) for selector in _BYTE_SWAPS[step]]
-        if self.ternary:
-            return [gate(0xE4, a, b << step, low), gate(0xE4, a >> step, b, low)]
-        difference = (a >> step ^ b) & low
-        return [a ^ difference << step, b ^ difference]

@@ -26,15 +26,17 @@ from .ghash import HALF_BLOCKS, KEYS_SIZE, POWER_COUNT, POWERS
 
 class Gcm(Aead):
     openssl: OpenSsl
-    cost, lane_limit, needs = COST, 256 << 10, AesCipher.needs
+    cost, lane_limit = COST, 256 << 10
 
-    def __init__(self, block: AesCipher) -> None:
+    def __init__(self, block: AesCipher, leaving: int = 48) -> None:
+        self.leaving = leaving
         self.block, self.name, self.key_size = block, f"{block.name}-gcm", block.key_size
-        self.openssl = OpenSsl(block.in_openssl, "GCM", NONCE_SIZE, timing_safe=True, aead="AESGCM")
+        self.openssl = OpenSsl(block.in_openssl, "GCM", NONCE_SIZE, aead="AESGCM", needs=block.openssl_needs)
         self.answers = [each for each in ANSWERS if each.algorithm == self.name]
 
     def keyed(self, queue: Queue, key: Memory, decrypt: bool) -> _Keyed:
-        return _Keyed(self.key_size, NOTHING if key is NOTHING else expanded(queue, key, KEYS_SIZE, _expand), decrypt)
+        keys = NOTHING if key is NOTHING else expanded(queue, key, KEYS_SIZE, _expand)
+        return _Keyed(self.key_size, keys, decrypt, self.leaving)
 
     def spreads(self, own_keys: bool, iv_sizes: Sequence[int]) -> bool:
         """A warp's tables are those of one key."""
@@ -56,9 +58,9 @@ def _expand(host: Queue, key: Memory, keys: Memory) -> None:
 class _Keyed(KeyedAead):
     long_row, part, sum_size = 1024, 8 << 10, 16
 
-    def __init__(self, key_size: int, keys: Memory, decrypt: bool) -> None:
+    def __init__(self, key_size: int, keys: Memory, decrypt: bool, leaving: int) -> None:
         super().__init__(keys, decrypt)
-        self.key_size = key_size
+        self.key_size, self.leaving = key_size, leaving
 
     def start(self, queue: Queue, iv: bytes, aad: Memory, size: int) -> CipherState:
         if len(iv) == NONCE_SIZE:
@@ -67,10 +69,10 @@ class _Keyed(KeyedAead):
         return RunningSum(queue, self, counter, aad, size, public_count=False)
 
     def launch_chunks(self, queue: Queue, work: int, chunks: Chunks, **arguments: Any) -> None:
-        spare = NOTHING if kernels.room_for_sums(queue.device.target.shared_size) else queue.scratch(16 * chunks.count)
+        spare = NOTHING if kernels.room_for_sums(queue.device.target) else queue.scratch(16 * chunks.count)
         _CHUNKS.launch(
             queue, chunks.count, work, key_size=self.key_size, decrypt=self.decrypt, chunks=chunks, spare=spare,
-            keys=self.keys, **arguments,
+            leaving=self.leaving, keys=self.keys, **arguments,
         )  # fmt: skip
 
     def launch_segments(self, queue: Queue, size: int, key_rows: Rows, **arguments: Any) -> None:
@@ -109,7 +111,9 @@ def _check_schedule(trial: Trial, key_size: int) -> None:
 
 
 def _check_chunks(device: Device, key_size: int) -> bool:
-    return checks.check_chunks(device, BY_KEY_SIZE[key_size], 16 * HALF_BLOCKS + 1040)
+    """If there are two cores, each in turn does it all."""
+    ciphers = BY_KEY_SIZE[key_size], Gcm(BY_KEY_SIZE[key_size].block, leaving=0)
+    return all(checks.check_chunks(device, cipher, 16 * HALF_BLOCKS + 1040) for cipher in ciphers)
 
 
 def _check_message(device: Device, key_size: int = 16, public_count: bool = False) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 from ..._ir.control import Variable, barrier, loop, thread, together, when
@@ -11,6 +11,7 @@ from ..._ir.memory import Keys, Pointer, shared
 from ..._ir.program import Target
 from ..._ir.words import Value, Word, byteswap, constant, intrinsic, join, pick_bytes, select, shuffle, word
 from ..._primitives import ghash
+from ..aes import tables
 
 TABLE_SIZE = 256 * 256
 POWERS, POWER_COUNT, HALF_BLOCKS = 256, 32, 512
@@ -74,11 +75,26 @@ def _total(elements: Word) -> Word:
 
 
 def field_for(target: Target) -> Field:
+    if "clmad" in target.features:
+        return _Instructions(16, _clmad)
     if {"neon", "aes"} <= target.features:
-        return _Instructions(16, arm=True)
+        return _Instructions(16, _pmull)
     if "pclmul" in target.features:
-        return _Instructions(target.vector_bits // 8 if "vpclmulqdq" in target.features else 16, arm=False)
+        return _Instructions(target.vector_bits // 8 if "vpclmulqdq" in target.features else 16, _pclmul)
     return Field()
+
+
+def uses_warp_tables(target: Target) -> bool:
+    """For long runs. They must leave room for one table of AES."""
+    fit = target.shared_size >= TABLE_SIZE + tables.TABLE_SIZE
+    return fit and "banks" in target.features and "clmad" not in target.features
+
+
+def ghash_path(target: Target) -> str:
+    """For `lanecrypt devices`."""
+    if isinstance(field_for(target), _Instructions):
+        return "clmad" if target.gpu else "carry-less multiplies"
+    return "banked tables" if uses_warp_tables(target) else "integer multiplies"
 
 
 class Field:
@@ -110,20 +126,28 @@ class Field:
         return result.value
 
 
+def _clmad(a: Word, i: int, b: Word, j: int) -> Word:
+    return join([intrinsic(f"clmad.{half}", a[i], b[j], word(0, 64)) for half in ("lo", "hi")])
+
+
+def _pmull(a: Word, i: int, b: Word, j: int) -> Word:
+    return intrinsic("aarch64.neon.pmull64", a.rearrange((i, i)), b.rearrange((j, j)))
+
+
+def _pclmul(a: Word, i: int, b: Word, j: int) -> Word:
+    return intrinsic("x86.pclmulqdq" + {2: "", 4: ".256", 8: ".512"}[a.lanes], a, b, constant(i | j << 4, 8))
+
+
 class _Instructions(Field):
     """Carry-less multiply instructions. Products add up unreduced, so their sum is reduced once."""
 
-    def __init__(self, register: int, arm: bool) -> None:
-        self.register, self.arm = register, arm
+    def __init__(self, register: int, instruction: Callable[[Word, int, Word, int], Word]) -> None:
+        self.register, self.instruction = register, instruction
 
     def _product(self, a: Word, i: int, b: Word, j: int) -> Word:
         """Half i of each element of a, times half j of b's."""
         lanes = min(self.register, a.size) // 8
-        pairs = zip(a.split(lanes), b.split(lanes), strict=True)
-        if self.arm:
-            return join([intrinsic("aarch64.neon.pmull64", x.rearrange((i, i)), y.rearrange((j, j))) for x, y in pairs])
-        name = "x86.pclmulqdq" + {2: "", 4: ".256", 8: ".512"}[lanes]
-        return join([intrinsic(name, x, y, constant(i | j << 4, 8)) for x, y in pairs])
+        return join([self.instruction(x, i, y, j) for x, y in zip(a.split(lanes), b.split(lanes), strict=True)])
 
     def _unreduced(self, a: Word, b: Word) -> list[Word]:
         middle = self._product(a, 0, b, 1) ^ self._product(a, 1, b, 0)

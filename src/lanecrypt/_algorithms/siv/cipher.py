@@ -19,7 +19,7 @@ from .answers import ANSWERS
 class Siv(Cipher):
     """It is named as in OpenSSL, after one half of its key. Its tag comes first, and is its IV."""
 
-    iv_size, tag_size, cost, lane_limit, needs = 0, TAG_SIZE, 3, 256 << 10, AesCipher.needs
+    iv_size, tag_size, cost, lane_limit = 0, TAG_SIZE, 3, 256 << 10
 
     def __init__(self, block: AesCipher) -> None:
         self.block, self.name, self.key_size = block, f"{block.name}-siv", 2 * block.key_size

@@ -13,7 +13,8 @@ from ..._kernels.access import LaneReader, read, write, zero_past, zeros
 from ..._kernels.rows import Order, Rows
 from ..aead.kernels import TAG_SIZE, differs, judge
 from ..aes.cipher import SCHEDULE_SIZE
-from ..aes.cores import Aes, RoundKeys, aes_core
+from ..aes.core import Aes, RoundKeys
+from ..aes.cores import aes_core
 
 COUNTER_MASK = bytes.fromhex("ffffffffffffffff7fffffff7fffffff")
 """The bits of the SIV that make the first counter block (section 2.5)."""

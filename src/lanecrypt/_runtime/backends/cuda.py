@@ -12,7 +12,7 @@ from ..._ir.program import Program, Target
 from ..device import Compiled, Device
 from ..memory import UNKNOWN_STREAM, Memory, with_cleanup
 from .cpu import CPU
-from .cuda_compiler import check_builds_for, compile_cubin, compiler_version
+from .cuda_compiler import check_builds_for, compile_cubin, compiler_version, knows_clmad
 from .cuda_driver import check, driver
 from .cuda_queue import CudaQueue
 from .cuda_staging import Pinned
@@ -78,6 +78,14 @@ class CudaDevice(Device):
     def architecture(self) -> str:
         return f"sm_{self.attribute('COMPUTE_CAPABILITY_MAJOR')}{self.attribute('COMPUTE_CAPABILITY_MINOR')}"
 
+    @property
+    def has_fast_clmad(self) -> bool:
+        """Every card from sm_80 on has the instruction, but those with slow doubles run it at an eighth of the rate."""
+        return (
+            self.attribute("COMPUTE_CAPABILITY_MAJOR") >= 8
+            and self.attribute("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO") <= 2
+        )
+
     @once_property
     def memory_size(self) -> int:
         return int(check(driver().cuDeviceTotalMem(self.ordinal)))
@@ -93,7 +101,8 @@ class CudaDevice(Device):
 
     def describe(self) -> Target:
         threads, shared = map(self.attribute, ("MAX_THREADS_PER_BLOCK", "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"))
-        return Target(gpu=True, features=frozenset({"ptx"}), threads=threads, shared_size=shared)
+        features = {"ptx", "banks", "clmad"} if self.has_fast_clmad and knows_clmad() else {"ptx", "banks"}
+        return Target(gpu=True, features=frozenset(features), threads=threads, shared_size=shared)
 
     def print(self, program: Program) -> tuple[str, str]:
         self.check_usable()

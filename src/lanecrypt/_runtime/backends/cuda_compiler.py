@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from ..._errors import DeviceError
@@ -25,6 +26,13 @@ def _nvrtc() -> Any:
 
 def compiler_version() -> str:
     return "NVRTC {}.{}".format(*_nvrtc().nvrtcVersion()[1:])
+
+
+def knows_clmad() -> bool:
+    """A card's data can still be copied where NVRTC is missing, so that is no error here."""
+    with suppress(DeviceError):
+        return tuple(_nvrtc().nvrtcVersion()[1:]) >= (13, 3)
+    return False
 
 
 def check_builds_for(capability: int, driver_version: int) -> None:

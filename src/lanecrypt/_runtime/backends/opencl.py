@@ -91,7 +91,7 @@ class OpenClDevice(Device):
             return cl.CommandQueue(cl.Context([self.handle]))
 
     def describe(self) -> Target:
-        features = frozenset({"ptx"} if "NVIDIA" in self.handle.platform.name else ())
+        features = frozenset({"ptx", "banks"} if "NVIDIA" in self.handle.platform.name else ())
         most = 1 << min(self.handle.max_work_group_size, 1024).bit_length() - 1
         return Target(gpu=True, features=features, threads=most, shared_size=self.handle.local_mem_size)
 
