@@ -63,7 +63,7 @@ def test_random_programs_on_arm(seed):
 
 
 def test_random_programs_reach_every_operation():
-    traced = [ir.trace(programs.kernel_of(programs.Generator(0)), target) for target in (PTX, CPU.target)]
+    traced = [ir.trace(programs.kernel_of(programs.Generator(seed)), on) for seed, on in enumerate((PTX, CPU.target))]
     reached = {(node.op, node.args[0].bits) for program in traced for node in walk(program.body) if node.args}
     at_every_width = "add sum sub mul div rem and or xor shl shr rotl eq ne lt le byteswap cast view shuffle"
     assert {(op, bits) for op in at_every_width.split() for bits in programs.WIDTHS} <= reached

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .._ir.control import Variable, teams, thread, together, while_below
 from .._ir.memory import shared
 from .._ir.program import current
-from .._ir.words import Word, maximum, word
+from .._ir.words import Value, Word, maximum, word
 
 
 class Turns:
@@ -28,7 +28,7 @@ class Turns:
         for place in together(self._size):
             self._counters.store(4 * place, word(count))
 
-    def take(self, count: Word, leaving: Word | int = 0) -> Iterator[Word]:
+    def take(self, count: Word, leaving: Value = 0) -> Iterator[Word]:
         """This team's numbers below `count`, but for the last `leaving`. A later call goes on from there."""
         for number in while_below(self._next, (maximum(count, leaving) - leaving).to(32)):
             self._next.value = self._counters.fetch_add(4 * (thread() % self._size), 1)

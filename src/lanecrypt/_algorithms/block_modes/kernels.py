@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal
 
-from ..._ir.control import Variable, Variables, items, loop, share, teams, when
+from ..._ir.control import Variable, Variables, barrier, items, loop, share, teams, when
 from ..._ir.memory import Keys, Pointer, Public, private
 from ..._ir.program import Target, current
 from ..._ir.words import Value, Word, byteswap, constant, join, maximum, minimum, reveal, select, word
@@ -26,16 +26,11 @@ def cipher_blocks(
     """The modes whose blocks are independent: ECB, CTR, and CBC decryption.
 
     CTR's low 32 bits start at `count` and must not wrap. With `own_keys`, each block has a key of its own size.
-    A second core is slow to finish a tile, so it leaves the last `leaving` of its group's to the first.
     """
     cores = cipher.message_cores(target, decrypt)
     tiles = [Tile(target, core.register, core.registers) for core in cores]
-    if len(cores) > 1:
-        turns = Turns()
-        turns.start()
     schedules = [None if own_keys else core.shared_keys(keys) for core in cores]
-
-    def run(which: int, firsts: Iterable[Word]) -> None:
+    for which, firsts in _share_out(tiles, word(source.size), leaving):
         core, tile, schedule = cores[which], tiles[which], schedules[which]
         # A thread's blocks are a multiple of 256 apart, so the last byte of its counter never changes.
         keystream = core.keystream(schedule, iv.load(0, 32, 4), 14) if mode == "ctr" else None
@@ -53,20 +48,27 @@ def cipher_blocks(
                 result = xor(result, [select(at == 0, opening, previous[0]), *previous[1:]])
             tile.store(sink, at, result)
 
-    if len(cores) == 1:
-        return run(0, items(tiles[0].size))
-    (start, stop), unit = share(), tiles[1].size
-    current().unit = unit
+
+def _share_out(tiles: Sequence[Tile], size: Word, leaving: Word) -> Iterator[tuple[int, Iterator[Word]]]:
+    """Each core that this team uses, with where its tiles start.
+
+    Of two cores, the second has wide tiles, and the group's first team uses it. It is slow to finish one, so the
+    group's last `leaving` go to the first core, which takes each in narrow tiles.
+    """
+    if len(tiles) == 1:
+        yield 0, items(tiles[0].size)
+        return
+    (narrow, wide), (start, stop), turns = (tile.size for tile in tiles), share(), Turns()
+
+    def wide_tiles(leaving: Value) -> Iterator[Word]:
+        return ((start + turn) * wide for turn in turns.take(stop - start, leaving))
+
+    current().unit = wide
+    turns.start()
+    barrier()
     with when(teams()[0] == 0):
-        run(1, ((start + turn) * unit for turn in turns.take(stop - start, leaving)))
-    run(
-        0,
-        (
-            first
-            for turn in turns.take(stop - start)
-            for first in loop((start + turn) * unit, minimum((start + turn + 1) * unit, source.size), tiles[0].size)
-        ),
-    )
+        yield 1, wide_tiles(leaving)
+    yield 0, (at for first in wide_tiles(0) for at in loop(first, minimum(first + wide, size), narrow))
 
 
 class _Stage:
