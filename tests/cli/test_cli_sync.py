@@ -41,6 +41,7 @@ def events(run, monkeypatch):
             seen.append("named")
 
     monkeypatch.setattr(os, "replace", watched_replace)
+    monkeypatch.setattr(os, "rename", watched_replace)
     monkeypatch.setattr(os, "fsync", lambda descriptor: seen.append(state(descriptor)))
     return seen
 

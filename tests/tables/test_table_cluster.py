@@ -1,5 +1,6 @@
 """`lanecrypt table --scheduler` on a local cluster of worker processes."""
 
+import logging
 import os
 import signal
 import socket
@@ -20,7 +21,7 @@ pq = pytest.importorskip("pyarrow.parquet")
 distributed = pytest.importorskip("distributed")
 
 from lanecrypt._cli.keys import Keyring  # noqa: E402
-from lanecrypt._tables import datasets as table_datasets  # noqa: E402
+from lanecrypt._tables import cluster as table_cluster  # noqa: E402
 
 pytestmark = pytest.mark.xdist_group("table-cluster")
 NAMES = [f"day={i % 2}/{i}.parquet" for i in range(8)]
@@ -61,6 +62,15 @@ def test_only_the_workers_read_the_keys(table, cluster, monkeypatch):
     for name in NAMES:
         assert column(f"out/{name}", "a") == [keyed(name), None]
         assert [opened(value) for value in column(f"out/{name}", "b")] == [name.encode(), None]
+
+
+def test_transform_leaves_the_callers_logging_alone(client, cluster):
+    logging.disable(logging.DEBUG)
+    try:
+        lc.tables.transform("in", "out", hash="a", scheduler=client.scheduler.address)
+        assert logging.root.manager.disable == logging.DEBUG
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def test_the_workers_open_an_encrypted_key_file(table, cluster):
@@ -109,13 +119,13 @@ def test_the_real_command_fails_in_one_line(table, cluster):
 
 def test_workers_whose_keys_differ_are_caught(table, cluster, monkeypatch):
     def with_another_key_for_one_file(source, folder, plan, given, salt):
-        from lanecrypt._tables.datasets import convert_on_worker
+        from lanecrypt._tables.cluster import convert_on_worker
 
         return convert_on_worker(
             source, folder, plan, replace(given, key=bytes(32)) if source.stem == "5" else given, salt
         )
 
-    monkeypatch.setattr(table_datasets, "convert_on_worker", with_another_key_for_one_file)
+    monkeypatch.setattr(table_cluster, "convert_on_worker", with_another_key_for_one_file)
     message = table.fails(f"in out --encrypt a {KEYED} {cluster}")
     assert "different keys" in message
     assert KEY.hex() not in message and HMAC_KEY.hex() not in message
@@ -125,7 +135,7 @@ def test_a_worker_killed_midway_costs_nothing(table, cluster, monkeypatch):
     mark = Path("killed").absolute()
 
     def dying_once(source, folder, **arguments):
-        from lanecrypt._tables.datasets import convert_on_worker
+        from lanecrypt._tables.cluster import convert_on_worker
 
         draft, *rest = convert_on_worker(source, folder, **arguments)
         if source.stem == "3" and not mark.exists():
@@ -134,7 +144,7 @@ def test_a_worker_killed_midway_costs_nothing(table, cluster, monkeypatch):
             os.kill(os.getpid(), signal.SIGKILL)
         return draft, *rest
 
-    monkeypatch.setattr(table_datasets, "convert_on_worker", dying_once)
+    monkeypatch.setattr(table_cluster, "convert_on_worker", dying_once)
     table(f"in out --hash a {cluster}")
     assert sorted(os.listdir()) == ["aes.key", "hmac.key", "in", "killed", "out"]
     assert sorted(str(path.relative_to("out")) for path in Path("out").rglob("*") if path.is_file()) == sorted(NAMES)
@@ -142,7 +152,7 @@ def test_a_worker_killed_midway_costs_nothing(table, cluster, monkeypatch):
 
 
 def test_no_scheduler_at_the_address(table, monkeypatch):
-    monkeypatch.setattr(table_datasets, "_CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(table_cluster, "_CONNECT_SECONDS", 0.3)
     pq.write_table(pa.table({"a": ["x"]}), "in.parquet")
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))

@@ -268,6 +268,16 @@ def test_refusals_of_folders(table, line, expected):
     assert expected in table.fails(line)
 
 
+def test_a_loop_or_a_pipe_in_a_folder_is_named_unless_it_is_hidden(table):
+    write({"a": ["x"]}, "in/day=1/1.parquet")
+    Path("in/day=1/up").symlink_to("..")
+    assert "up is a link to a folder that holds it" in table.fails("in out --hash a")
+    os.rename("in/day=1/up", "in/day=1/.up"), os.mkfifo("in/pipe")
+    assert "in/pipe is a pipe" in table.fails("in out --hash a")
+    os.rename("in/pipe", "in/_pipe")
+    assert not table("in out --hash a") and os.listdir("out/day=1") == ["1.parquet"]
+
+
 PEAK = """import sys; from lanecrypt._cli import main
 assert main(sys.argv[1:]) == 0
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))"""

@@ -1,5 +1,6 @@
 """`lanecrypt table`: the options of `tables.transform`, with keys that come from files."""
 
+import logging
 import os
 from dataclasses import dataclass, replace
 from functools import partial
@@ -97,8 +98,6 @@ def table(
 
     Give an option once for each column, or for a field such as address.street. Others pass through unchanged.
     """
-    if scheduler is not None and not (find_spec("distributed") and find_spec("pyarrow")):
-        raise ImportError("--scheduler needs Dask and pyarrow; pip install 'lanecrypt[dask]'")
     if not find_spec("pyarrow"):
         raise ImportError("the table command needs pyarrow; pip install 'lanecrypt[columns]'")
     from .._tables.csv_reader import CsvOptions
@@ -113,7 +112,12 @@ def table(
     _check_key_files([*filter(None, files), *keyring.files], source, target, scheduler)
     keys = GivenKeys(*(file and _KeyFile.of(file, keyring, scheduler is not None) for file in files))
     bar = partial(progress, os.path.basename(source.rstrip("/")).partition("?")[0])
-    for warning in run(_source(source), target, plan, keys, options, scheduler, sync, bar, warn).warnings:
+    logging.disable()  # Dask would log tracebacks beside the one line that this command prints.
+    try:
+        outcome = run(_source(source), target, plan, keys, options, scheduler, sync, bar, warn)
+    finally:
+        logging.disable(logging.NOTSET)
+    for warning in outcome.warnings:
         warn(warning)
 
 

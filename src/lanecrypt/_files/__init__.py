@@ -1,1 +1,1 @@
-"""Files as any command needs them: atomic output, key files, digest lists and strict JSON."""
+"""Files as any command needs them: paths and URLs, atomic output, key files, digest lists and strict JSON."""

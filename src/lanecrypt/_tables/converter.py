@@ -58,6 +58,7 @@ class Converter:
         return self.convert(pa.RecordBatch.from_arrays(no_rows, schema=schema)).schema
 
     def _leaves(self, inputs: set[int]) -> Leaves:
+        """Goes along the source's leaves. Each result is a new one, after its field or in its place."""
         targets, origins, made, done = self._targets, list[int | None](), {}, 0
         for path, named in sorted(targets.named.items()):
             origins += range(done, named.leaves.start if path in targets.replaced else named.leaves.stop)
@@ -79,7 +80,7 @@ class Converter:
             case "rotate":
                 return rotated_type(field, cells.rotate_record)
         field = field.with_type(pa.uuid()) if named.path in self._uuids else field
-        annotation = self._parquet.annotation(named.leaves[0]) if self._parquet else b""
+        annotation = self._parquet.footer.annotation(named.leaves[0]) if self._parquet else b""
         seal, notes = partial(cells.seal_record, self._key(step)), notes_on(self._targets.schema, named.name)
         return sealed_type(field, annotation, notes, self._categories(named), seal)
 

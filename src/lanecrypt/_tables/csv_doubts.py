@@ -11,10 +11,10 @@ from .plan import Plan
 
 def doubts(plan: Plan, titles: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """Warnings. It is an error if a title was matched in spite of its spaces, and its cells have some too."""
-    dropped = {step.name for step in plan.steps} - {step.name for step in plan.steps if step.action != "drop"}
+    used = {step.name for step in plan.steps if step.action != "drop"} | {plan.aad_column}
     joined = {step.name for step in plan.steps if step.action in ("hash", "hmac", "tokenize")}
     for name in plan.names:
-        if name in dropped - {plan.aad_column} or not (places := places_of(name, titles)):
+        if name not in used or not (places := places_of(name, titles)):
             continue
         cells, title = [row[places[0]] for row in rows if places[0] < len(row) and row[places[0]]], titles[places[0]]
         spaced, subject = [cell != cell.strip(" \t") for cell in cells], f"the cells of column {title.strip()!r}"

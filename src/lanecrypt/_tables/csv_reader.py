@@ -64,6 +64,12 @@ class CsvOptions:
 
 
 class _Grammar:
+    """Patterns for the rows of one file, which have `width` cells. Those that Python runs never give back a match.
+
+    `run` is empty rows and then a group of full ones. `only_cells` says that all quotes are in order, and `only_rows`
+    that each row is also as wide as it should be. `margins` is a cell between spaces, and what ends it.
+    """
+
     def __init__(self, delimiter: str, width: int, quoted: bool, stripped: bool) -> None:
         mark, spaces = (_escaped(each) for each in (delimiter, " \t".replace(delimiter, "") * stripped))
         rest, margin = rf"[^\r\n{mark}]*+", f"[{spaces}]*+" if stripped else ""
@@ -163,6 +169,7 @@ class CsvReader:
         end = _last_line_end(text, len(text))
         if not self._quoted or text.find(b'"', 0, end) < 0:
             return end
+        # An odd number of quotes before a line end puts it inside a cell, so try the one before.
         quotes = count(text, b'"') - text.count(b'"', end)
         for _ in range(_LINES_TRIED):
             if quotes % 2 and end:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from .streams import Unpacked, refuse_other_formats
+from .streams import Peeked, refuse_other_formats, unpacked
 
 BLOCK_SIZE = 2 << 20
 LONGEST_ROW = 16 << 20
@@ -36,8 +36,9 @@ class Decoded:
 
     def __init__(self, file: BinaryIO, encoding: str | None) -> None:
         self.text, self.line, self.ended = b"", 1, False
-        self.file, self._held = Unpacked(file), b""
-        start = self.file.read(max(BLOCK_SIZE, 32))
+        self.file = Peeked(file)
+        self._read, self._held = unpacked(self.file).read, b""
+        start = self._read(max(BLOCK_SIZE, 32))
         mark, self._encoding = _encoding_of(start, encoding)
         self._decoder = codecs.getincrementaldecoder(self._encoding)()
         self._is_utf8 = codecs.lookup(self._encoding).name == "utf-8"
@@ -47,7 +48,7 @@ class Decoded:
         """Decode another block. False at the end of the file."""
         if self.ended:
             return False
-        self._append(self.file.read(BLOCK_SIZE))
+        self._append(self._read(BLOCK_SIZE))
         return True
 
     def take(self, size: int) -> bytes:

@@ -57,6 +57,7 @@ def named_fields(fields: Iterable[pa.Field], above: Named | None = None) -> Iter
 
 
 def rewrite(columns: Iterable[Column], edits: Mapping[Path, Edit], rows: RowNumbers = None) -> list[Column]:
+    """The columns, or a struct's fields, with each edit made at its path."""
     made, nested = [], [path for path in edits if path[1:]]
     for index, (field, array) in enumerate(columns):
         if edit := edits.get((index,)):

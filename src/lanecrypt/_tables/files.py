@@ -62,16 +62,24 @@ def convert_file(
         targets, parquet = Targets(plan, reader.schema), reader if isinstance(reader, ParquetReader) else None
         converter = Converter(plan, keys, targets, parquet, bool(delimiter))
         if delimiter:
-            _check_for_csv(plan, targets, parquet)
+            _prepare_for_csv(plan, targets, parquet)
             writer: CsvWriter | ParquetWriter = CsvWriter(out, converter.schema, delimiter, options.header, made)
         else:
-            writer = parquet_writer(out, plan, converter, parquet)
+            writer = _parquet_writer(out, plan, converter, parquet)
         with bar as advance:
             rows = pump(reader, converter, writer, plan, advance)
     return Outcome(rows, [*targets.warnings(), *keys.warnings, *reader.warnings])
 
 
-def _check_for_csv(plan: Plan, targets: Targets, parquet: ParquetReader | None) -> None:
+def convert_parquet(source: object, target: object, plan: Plan, keys: TableKeys, advance: Advance) -> None:
+    """One file of a dataset, which is Parquet at both ends whatever its name."""
+    with opened(source) as file, writing(target) as out, blamed_on(source):
+        reader = ParquetReader(file)
+        converter = Converter(plan, keys, Targets(plan, reader.schema), reader, to_csv=False)
+        pump(reader, converter, _parquet_writer(out, plan, converter, reader), plan, advance)
+
+
+def _prepare_for_csv(plan: Plan, targets: Targets, parquet: ParquetReader | None) -> None:
     aad = targets.aad if plan.uses("encrypt", "rotate") else None
     if aad and aad.path not in targets.replaced and family_of(value_type(aad.field)) == "bytes":
         raise ValueError(f"--aad-column {aad.name!r} is binary, so as CSV's base64 it would no longer decrypt")
@@ -80,7 +88,7 @@ def _check_for_csv(plan: Plan, targets: Targets, parquet: ParquetReader | None) 
         plan.check_changes(kept, "would lose its nanoseconds, since the file also has far-off dates")
 
 
-def parquet_writer(out: BinaryIO, plan: Plan, converter: Converter, source: ParquetReader | None) -> ParquetWriter:
+def _parquet_writer(out: BinaryIO, plan: Plan, converter: Converter, source: ParquetReader | None) -> ParquetWriter:
     writer = ParquetWriter(out, converter.schema, converter.leaves, source, converter.schema_for)
     plan.check_changes(writer.changed, "cannot be written back with the Parquet type that it has")
     return writer

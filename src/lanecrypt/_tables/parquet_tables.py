@@ -65,9 +65,6 @@ class ParquetReader:
                 else:
                     yield Part(partial(list, [some]), size * rows // max(batch.num_rows, 1), values, rows)
 
-    def annotation(self, leaf: int) -> bytes:
-        return self.footer.annotation(leaf)
-
     def is_uuid(self, leaf: int) -> bool:
         return self.footer.logical_type(leaf) == "UUID"
 
@@ -130,6 +127,7 @@ class ParquetWriter:
     ) -> None:  # fmt: skip
         self.file, self._schema, self._leaves = file, schema, leaves
         self._plain = _footer_for(schema)
+        """With the types that Arrow would write. Copies whose types differ from the source's are retyped."""
         self._source = source.footer if source else self._plain
         self._origins = {leaf: origin for leaf, origin in enumerate(leaves.origins) if source and origin is not None}
         self._retyped = [

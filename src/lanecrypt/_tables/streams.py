@@ -120,21 +120,14 @@ class _Seekable(io.RawIOBase):
         return len(data)
 
 
-class Unpacked:
-    """The bytes of a file that may be compressed, and may be a pipe."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._stored = _Stored(file)
-        codec = next((name for magic, name in _COMPRESSED.items() if self._stored.start.startswith(magic)), None)
-        self.read = pa.CompressedInputStream(self._stored, codec).read if codec else self._stored.read
-
-    @property
-    def done(self) -> int:
-        """How many of the file's own bytes have been read."""
-        return self._stored.done
+def unpacked(file: Peeked) -> Any:
+    codec = next((name for magic, name in _COMPRESSED.items() if file.start.startswith(magic)), None)
+    return pa.CompressedInputStream(file, codec) if codec else file
 
 
-class _Stored(io.RawIOBase):
+class Peeked(io.RawIOBase):
+    """A file or a pipe whose `start` can be seen before it is read. `done` counts the bytes that have been."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.start, self.done = file, file.read(4), 0
 

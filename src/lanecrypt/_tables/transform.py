@@ -72,8 +72,9 @@ def run(
 ) -> Outcome:  # fmt: skip
     """`say` is for what cannot wait until the end."""
     keys.check(plan)
-    if scheduler is not None or (is_folder(source) and not names_descriptor(name_of(source))):
-        return convert_dataset(source, target, plan, keys, options, scheduler, sync, progress, say)
+    of_folder = is_folder(source) and not names_descriptor(name_of(source))
+    if of_folder or scheduler is not None:
+        return convert_dataset(source, target, of_folder, plan, keys, options, scheduler, sync, progress, say)
     return convert_file(source, target, plan, keys.read(plan), options, sync, progress)
 
 
