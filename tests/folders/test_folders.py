@@ -11,6 +11,7 @@ import lanecrypt as lc
 import real_age
 import references
 from folder_samples import FILES, read_folder, sealed_folder, unsealed_folder, write_folder
+from lanecrypt._age.wrapping import Scrypt
 from lanecrypt._folders import copying
 from paths import rarely_on_pocl
 from pieces import use_pieces_of
@@ -218,6 +219,17 @@ def test_rekey_rewrites_only_the_key_file_between_any_kinds_of_key():
     for wrong, context in (ALICE, ""), (KEY, "v1"):
         with pytest.raises(lc.AuthenticationError):
             lc.rekey(SEALED, wrong, EVE, context=context)
+
+
+@pytest.mark.parametrize("reencrypt", [False, True])
+def test_rekey_opens_the_key_file_once_and_keeps_its_armor(reencrypt, monkeypatch):
+    lc.encrypt_folder("plain", SEALED, KEY)
+    lc.rekey(SEALED, KEY, QUICK, armor=True)
+    calls, unwrap = [], Scrypt.unwrap
+    monkeypatch.setattr(Scrypt, "unwrap", lambda *given: calls.append(1) or unwrap(*given))
+    lc.rekey(SEALED, QUICK, ALICE, reencrypt=reencrypt)
+    assert len(calls) == 1 and (SEALED / "lanecrypt.key").read_bytes().startswith(b"-----BEGIN")
+    assert opened(ALICE) == FILES
 
 
 def test_reencrypting_locks_out_an_old_key_file():

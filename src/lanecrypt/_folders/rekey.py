@@ -10,12 +10,13 @@ from functools import partial
 from .._errors import naming
 from .._files.descriptors import names_descriptor
 from .._files.folders import Place, is_folder, listing, place_of, renamed_to
-from .._files.locations import is_name
+from .._files.locations import is_name, reading, writing
 from .._keys import fetched
 from .._messages.chunked import Format
 from .._messages.formats import is_for_age, reader_for, reporting, writer_for
 from .._messages.pipeline import pipe
 from .._messages.rekey import Resealer, replace
+from .._messages.stored import PlainFile
 from .._public import public
 from .._runtime import NOTHING
 from .._runtime.placement import place
@@ -65,14 +66,18 @@ def change_keys(
     if CHECKPOINT in (sizes := listing(folder).sizes):
         if reencrypt or armor:
             raise ValueError("a checkpoint has no armor, and is encrypted anew only by loading it and saving it")
-        name, reader, writer = CHECKPOINT, checkpoint_format(old, context), checkpoint_format(new, new_context)
-    else:
-        reader, writer = key_file_format(reader_for, old, context), key_file_format(to_write, new, new_context)
-        name, sealed = KEY_FILE, SealedFolder.unlock(folder, reader, sizes)
-        if reencrypt:
-            return _reencrypt(folder, sealed, writer, bool(armor), device, advance)
-    with naming(folder / name):
-        replace(folder / name, reader, writer, armor, True, "cpu", advance)
+        reader, writer = checkpoint_format(old, context), checkpoint_format(new, new_context)
+        with naming(folder / CHECKPOINT):
+            return replace(folder / CHECKPOINT, reader, writer, False, True, "cpu", advance)
+    reader, writer = key_file_format(reader_for, old, context), key_file_format(to_write, new, new_context)
+    sealed = SealedFolder.unlock(folder, reader, sizes)
+    if armor is None and is_for_age(new):
+        with reading(folder / KEY_FILE) as file:
+            armor = reader.is_armored(PlainFile(file).read(range(reader.lead)))
+    if reencrypt:
+        return _reencrypt(folder, sealed, writer, bool(armor), device, advance)
+    with writing(folder / KEY_FILE, sync=True) as file:
+        sealed.write_key_file(file, writer, bool(armor))
 
 
 def _reencrypt(

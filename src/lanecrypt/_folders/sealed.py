@@ -62,6 +62,10 @@ def write_small(file: Any, format_: Format, data: bytes, armor: bool = False) ->
         pipe(queue, of_bytes(data), payload.sealer(queue), Consumer(take, on_host=True))
 
 
+def _write_key_file(file: Any, format_: Format, data_key: bytes, armor: bool) -> None:
+    write_small(file, format_, f"{data_key.hex()}\n".encode(), armor)
+
+
 def begin_member(data_key: bytes, path: str) -> Payload:
     return Cobblestone(data_key, context_of(FILES, path)).begin()
 
@@ -119,6 +123,9 @@ class SealedFolder:
                 raise AuthenticationError("it has not the size that the manifest gives")
         return stack.enter_context(closing(sealed))
 
+    def write_key_file(self, file: Any, format_: Format, armor: bool) -> None:
+        _write_key_file(file, format_, self._data_key, armor)
+
     def close(self) -> None:
         """Let go of the data key, whatever still refers to this."""
         self._data_key = b""
@@ -169,4 +176,4 @@ class FolderWriter:
         with self._draft.file(MANIFEST) as file:
             write_small(file, Cobblestone(self._data_key, context_of(MANIFEST)), self.manifest.to_json())
         with self._draft.file(KEY_FILE) as file:
-            write_small(file, format_, f"{self._data_key.hex()}\n".encode(), armor)
+            _write_key_file(file, format_, self._data_key, armor)
