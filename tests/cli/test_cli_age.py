@@ -57,6 +57,16 @@ def test_a_passphrase_is_typed_and_age_takes_the_same():
     assert Path("back").read_bytes() == DATA
 
 
+def test_a_key_that_has_a_passphrase_is_not_rotated_into_the_clear(run, monkeypatch):
+    Path("locked").write_bytes(lc.encrypt(KEY.hex().encode(), QUICK))
+    monkeypatch.setattr("getpass.getpass", lambda prompt: "correct horse")
+    assert run("keygen --rotate locked -o keyset").failed_with("in the clear")
+    assert run("keygen --rotate locked -p -o keyset").status == 0
+    command = [*LANECRYPT, "keygen", "--rotate", "keyset", "--passphrase-file", "-", "-o", "again"]
+    subprocess.run(command, input=b"correct horse", check=True)  # A pipe gives it only once.
+    assert len(lc.Keyset.read("again", identity=QUICK).ids) == 3
+
+
 def test_passphrases_that_differ_write_nothing():
     status, shown = at_a_terminal([*LANECRYPT, "encrypt", "-p", "-o", "sealed", "data"], "one", "another")
     assert status == 1 and b"differ" in shown and not Path("sealed").exists()

@@ -239,6 +239,14 @@ def test_progress_is_for_long_jobs_on_a_terminal(run, monkeypatch, line):
     assert result == run(line) and (result.status, result.err) == (0, b"")
 
 
+def test_the_progress_bar_shows_no_password_or_signature(run, monkeypatch):
+    url = "memory://ada:sesame@bar/sealed?signature"
+    pytest.importorskip("fsspec").filesystem("memory").pipe(url, run(f"{ENCRYPT} small").out)
+    monkeypatch.setattr(common, "PATIENCE", 0)
+    shown = on_terminal(run, monkeypatch, f"rekey --key-file key --new-key-file key {url}", "stderr")[1]
+    assert b"memory://bar/sealed" in shown and b"sesame" not in shown and b"signature" not in shown
+
+
 def test_results_on_a_terminal_survive_the_progress_bar(run, monkeypatch):
     monkeypatch.setattr(common, "PATIENCE", 0)
     shown = on_terminal(run, monkeypatch, "sum -a sha512 key data", "stdout", "stderr")[1]

@@ -7,6 +7,7 @@ import pytest
 import lanecrypt as lc
 from folder_samples import sharded_model
 from lanecrypt._cli import main
+from processes import python
 from references import seal
 from tensor_samples import (
     KEY,
@@ -43,6 +44,12 @@ def test_plain_and_encrypted_files_agree(run, device_name, small_pieces, monkeyp
     if small_pieces:
         use_small_pieces(monkeypatch)
     assert run(*UNLOCK, "--device", device_name, "plain", "sealed") == (0, f"{DIGEST}  plain\n{DIGEST}  sealed\n", "")
+
+
+def test_the_context_is_utf8_in_any_locale():
+    Path("accented").write_bytes(seal(Path("plain").read_bytes(), KEY, "\u00e9".encode()))
+    program = r"from lanecrypt._cli import main; main('fingerprint --key-file key --context \xe9 accented'.split())"
+    assert python(program, LC_ALL="C", PYTHONUTF8="0") == f"{DIGEST}  accented"
 
 
 def test_json(run):

@@ -13,7 +13,6 @@ from typing import Annotated, Any
 import typer
 
 from .._algorithms import cipher_named
-from .._algorithms.cipher import Cipher
 from .._files.atomic import refuse_overwriting
 from .._files.folders import is_folder
 from .._files.locations import writing
@@ -70,7 +69,7 @@ def encrypt(
     """
     keyring, to_keys = Keyring(identity, passphrase_file), recipient or recipients_file or (identity and not key_file)
     asks = passphrase or (passphrase_file is not None and not (key_file or identity))
-    only_one("it", __key_file=key_file, _r=to_keys, _p=asks)
+    only_one("it", {"--key-file": key_file, "-r": to_keys, "-p": asks})
     if not (key_file or to_keys or asks):
         raise ValueError("encrypt needs a key: --key-file FILE, -r RECIPIENT, -R FILE or -p")
     files = checked_files([source], key_file, keyring.files, recipients_file)
@@ -114,35 +113,14 @@ def _check_for_folder(output: str | None, armor: bool = False) -> None:
         raise ValueError("-a is for a single file, and the input is a folder")
 
 
-@raw.command("encrypt")
-def raw_encrypt(
-    cipher: CipherName, key_file: RawKeyFile, source: InPath = "-", output: OutPath = None, iv: Iv = None,
-    no_pad: NoPad = False, identity: Identities = None, passphrase_file: PassphraseFile = None,
+@raw.command("decrypt", help="Decrypt in a raw mode. A wrong key or a changed input may go unnoticed.")
+@raw.command("encrypt", help="Encrypt in a raw mode. Never use an IV twice with one key.")
+def run_raw(
+    command: typer.Context, name: CipherName, key_file: RawKeyFile, source: InPath = "-", output: OutPath = None,
+    iv: Iv = None, no_pad: NoPad = False, identity: Identities = None, passphrase_file: PassphraseFile = None,
     sync: SyncOption = False, device: DeviceOption = None,
 ) -> None:  # fmt: skip
-    """Encrypt in a raw mode. Never use an IV twice with one key."""
-    files, chosen, key, vector = _raw_arguments(cipher, key_file, Keyring(identity, passphrase_file), iv, source)
-    _refuse_terminal(output)
-    with _ends("encrypt", source, output, files, sync) as ends:
-        raw_stream(*ends, chosen, key, vector, decrypt=False, padded=not no_pad, device=device)
-
-
-@raw.command("decrypt")
-def raw_decrypt(
-    cipher: CipherName, key_file: RawKeyFile, source: InPath = "-", output: OutPath = None, iv: Iv = None,
-    no_pad: NoPad = False, identity: Identities = None, passphrase_file: PassphraseFile = None,
-    sync: SyncOption = False, device: DeviceOption = None,
-) -> None:  # fmt: skip
-    """Decrypt in a raw mode. A wrong key or a changed input may go unnoticed."""
-    files, chosen, key, vector = _raw_arguments(cipher, key_file, Keyring(identity, passphrase_file), iv, source)
-    with _ends("decrypt", source, output, files, sync) as ends:
-        raw_stream(*ends, chosen, key, vector, decrypt=True, padded=not no_pad, device=device)
-
-
-def _raw_arguments(
-    name: str, key_file: str, keyring: Keyring, iv: str | None, source: str
-) -> tuple[list[str], Cipher, bytes, bytes]:
-    cipher = cipher_named(name)
+    verb, cipher, keyring = str(command.info_name), cipher_named(name), Keyring(identity, passphrase_file)
     if cipher.tag_size:
         raise ValueError(
             f"{cipher.name} cannot be verified while it streams; use `lanecrypt encrypt` or `lanecrypt decrypt`"
@@ -155,7 +133,11 @@ def _raw_arguments(
     files, key = checked_files([source], key_file, keyring.files), keyring.key(key_file)
     if len(key) != cipher.key_size:
         raise ValueError(f"{key_file}: a key for {cipher.name} is {cipher.key_size} bytes, but this one is {len(key)}")
-    return files, cipher, key, bytes.fromhex(iv or "")
+    if verb == "encrypt":
+        _refuse_terminal(output)
+    with _ends(verb, source, output, files, sync) as ends:
+        vector = bytes.fromhex(iv or "")
+        raw_stream(*ends, cipher, key, vector, decrypt=verb == "decrypt", padded=not no_pad, device=device)
 
 
 def _refuse_terminal(output: str | None) -> None:

@@ -103,7 +103,7 @@ def progress(description: str, total: int | None, unit: str = "bytes") -> Iterat
                 bar.update(bar.task_ids[0], completed=done)
             elif time.monotonic() >= due:
                 bar = _new_bar(unit)
-                bar.add_task(description, total=total, completed=done)
+                bar.add_task(shown(description), total=total, completed=done)
                 bar.start()
 
     try:

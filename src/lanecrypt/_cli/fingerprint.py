@@ -18,7 +18,7 @@ from .._models.casting import float_named
 from .._models.file_fingerprints import fingerprint_path
 from .._models.fingerprints import Fingerprint
 from .._runtime.placement import named_device
-from .common import DeviceOption, printable, progress, warn_of
+from .common import DeviceOption, printable, progress, utf8, warn_of
 from .inputs import size_of
 from .keys import Identities, KeyFile, Keyring, PassphraseFile, checked_files
 
@@ -63,7 +63,7 @@ def fingerprint(
                 if diff and name.lower().endswith(".json"):
                     found = _recorded(name)
                 else:
-                    found = fingerprint_path(name, key, os.fsencode(context), inside, cast, chosen, advance)
+                    found = fingerprint_path(name, key, utf8(context), inside, cast, chosen, advance)
         except DeviceError:
             raise
         except (Error, ValueError, OSError) as error:

@@ -63,10 +63,8 @@ def size_of(name: str) -> int | None:
     return None
 
 
-def refuse_key_as_input(key_file: Path | None, *inputs: Path) -> None:
+def refuse_key_as_input(key_file: Path, *inputs: Path) -> None:
     """Raise if an input is the key file, under any name. Reading the key from a pipe would leave that input empty."""
-    if key_file is None:
-        return
     for name in inputs:
         if (key := _status(key_file)) and (data := _status_of_input(name)) and os.path.samestat(key, data):
             label = "standard input" if name == "-" else name

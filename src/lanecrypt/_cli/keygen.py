@@ -6,7 +6,7 @@ import os
 import sys
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -14,6 +14,7 @@ from .._files.key_files import write_key_file
 from .._files.remote import is_url
 from .._keys import generate_key
 from .._keysets import Keyset
+from .._messages.key_files import read_secret
 from .._messages.sealing import encrypt
 from ..age import Identity
 from .keys import (
@@ -24,8 +25,8 @@ from .keys import (
     RecipientFiles,
     Recipients,
     WithPassphrase,
-    new_passphrase,
     only_one,
+    parse_key_or_keyset,
     recipients_of,
 )
 
@@ -65,7 +66,8 @@ def keygen(
             raise ValueError("-y makes no key, so it takes only -o and --passphrase-file")
         identities = Keyring([public], passphrase_file).identities()
         return _write(output, "".join(f"{each.recipient}\n" for each in identities).encode())
-    only_one("the new key", _r=to_keys, _p=(asks := passphrase or passphrase_file is not None))
+    asks = passphrase or passphrase_file is not None
+    only_one("the new key", {"-r": to_keys, "-p": asks})
     if identity_files and rotate is None:
         raise ValueError("-i opens the file of --rotate; to encrypt the new key, pass -r or -R")
     if armor and not (to_keys or asks):
@@ -76,11 +78,12 @@ def keygen(
         raise ValueError(f"{option} is for a data key, and not for an identity")
     if not to_file and not (armor or (identity and not to_keys and not asks)):
         raise ValueError("keygen writes only to a file; give its name to -o")
+    keyring = Keyring(identity_files, passphrase_file)
     if keyset or rotate is not None:
-        text = _keyset(bits, rotate, Keyring(identity_files, passphrase_file), to_keys or asks).to_json() + "\n"
+        text = _keyset(bits, rotate, keyring, to_keys or asks).to_json() + "\n"
     else:
         text = _identity_file(identity) if identity else f"{generate_key(256 if bits is None else bits).hex()}\n"
-    key = new_passphrase(passphrase_file) if asks else recipients_of(recipient, recipients_file)
+    key = keyring.new_passphrase() if asks else recipients_of(recipient, recipients_file)
     _write(output, encrypt(text.encode(), key, armor=armor, device="cpu") if key else text.encode())
     if identity and sys.stderr and (to_file or armor or not sys.stdout.isatty()):
         with suppress(OSError):
@@ -94,10 +97,13 @@ def _keyset(bits: int | None, old_file: str | None, keyring: Keyring, encrypted:
         return Keyset.generate(deterministic=bits == 512)
     if bits is not None:
         raise ValueError("--rotate makes a key of the same kind, so it takes no --bits")
-    if keyring.files and not encrypted:
-        raise ValueError("the old key would be written in the clear; encrypt the new keyset with -r, -R or -p")
-    old = keyring.key_or_keyset(old_file)
+    old = keyring.key_or_keyset(old_file) if encrypted else read_secret(old_file, parse_key_or_keyset, _refuse_opening)
     return (old if isinstance(old, Keyset) else Keyset.from_key(old)).rotated()
+
+
+def _refuse_opening() -> NoReturn:
+    """It stands for the identity, which only an encrypted file asks for."""
+    raise ValueError("the old key would be written in the clear; encrypt the new keyset with -r, -R or -p")
 
 
 def _identity_file(identity: Identity) -> str:

@@ -118,6 +118,9 @@ class Keyring:
         self._from_file = self._from_file or _Asked(self.passphrase_file, purpose)  # A pipe gives it only once.
         return self._from_file
 
+    def new_passphrase(self) -> Passphrase:
+        return new_passphrase(None) if self.passphrase_file is None else self._passphrase("")
+
     def identities(self) -> list[Identity]:
         if self._read is None:
             names = map(_path, self.identity_files or ())
@@ -127,11 +130,11 @@ class Keyring:
     def openers(self, purpose: str = "") -> list[Identity | Passphrase]:
         return [*self.identities(), self._passphrase(purpose)]
 
-    def key(self, key_file: str | os.PathLike[str]) -> bytes:
+    def key(self, key_file: str) -> bytes:
         return read_key_file(key_file, self.openers(f" for {key_file}"))
 
     def key_or_keyset(self, key_file: str) -> bytes | Keyset:
-        return read_secret(key_file, _key_or_keyset, self.openers(f" for {key_file}"))
+        return read_secret(key_file, parse_key_or_keyset, self.openers(f" for {key_file}"))
 
     def sealing_key(self, key_file: str) -> bytes:
         if len(key := self.key(key_file)) not in KEY_SIZES:
@@ -142,7 +145,7 @@ class Keyring:
         return self.openers(purpose) if key_file is None else self.sealing_key(key_file)
 
 
-def _key_or_keyset(data: bytes) -> bytes | Keyset:
+def parse_key_or_keyset(data: bytes) -> bytes | Keyset:
     return Keyset.from_json(data) if "{" in text_of(data) else parse_key(data)
 
 
@@ -165,7 +168,6 @@ def checked_files(inputs: Sequence[str], *files: str | Sequence[str] | None) -> 
     return names
 
 
-def only_one(what: str, **given: object) -> None:
-    """The keywords are options, with _ for each dash."""
-    if len(chosen := [name.replace("_", "-") for name, value in given.items() if value]) > 1:
+def only_one(what: str, options: dict[str, object]) -> None:
+    if len(chosen := [name for name, given in options.items() if given]) > 1:
         raise ValueError(f"{chosen[0]} and {chosen[1]} each say how to encrypt {what}; choose one")

@@ -48,7 +48,7 @@ def rekey(
     The old key is --key-file, -i or a passphrase. The new one is --new-key-file, -r, -R or -p.
     """
     to_keys, asks = bool(recipient or recipients_file), passphrase or new_passphrase_file is not None
-    only_one("the new file", __new_key_file=new_key_file, _r=to_keys, _p=asks)
+    only_one("the new file", {"--new-key-file": new_key_file, "-r": to_keys, "-p": asks})
     if not (new_key_file or to_keys or asks):
         raise ValueError("rekey needs the new key: --new-key-file FILE, -r RECIPIENT, -R FILE or -p")
     if "-" in files:
