@@ -60,7 +60,7 @@ def test_row_counts_around_each_lane_and_group_width(device, name):
 
 @on_paths(HASHES, rows=True)
 def test_fixed_widths_around_the_padding_edges(device, name):
-    for width in 0, 1, 3, 4, 16, 54, 56, 63, 64, 65, 111, 112, 119, 120, 127, 128, 129, 1024, 1025:
+    for width in 0, 1, 3, 4, 16, 54, 56, 63, 64, 65, 72, 104, 111, 112, 119, 120, 127, 128, 129, 136, 144, 1024, 1025:
         rows = matrix(19, width)
         check_rows(rows, listed(rows), name, device)
 
@@ -106,7 +106,8 @@ def test_out_gets_the_digests_and_nothing_else(device, name, as_hex):
 @on_paths(HMACS, paths=["cpu", "cpu-own", "opencl", "cuda"])
 def test_hmac_keys_of_any_length(device, name):
     messages = messages_of([0, 30, 200])
-    for size in 0, 1, 63, 64, 65, 127, 128, 129, 1000:
+    block = lc.hasher(name, key=b"").block_size
+    for size in 0, 1, block - 1, block, block + 1, 1000:
         key = noise(size)
         expected = references.digests(messages, name, key)
         assert lc.digest_rows(messages, name, key=key, device=device) == expected, size
@@ -192,7 +193,7 @@ def test_a_hashers_memory_does_not_grow_with_the_message(name):
 @pytest.mark.parametrize("name", CHAINS)
 def test_a_hasher_describes_itself_as_hashlib_does(name):
     ours, theirs = lc.hasher(name), hashlib.new(name)
-    assert (ours.name, ours.digest_size, ours.block_size) == (theirs.name, theirs.digest_size, theirs.block_size)
+    assert (ours.name, ours.digest_size, ours.block_size) == (name, theirs.digest_size, theirs.block_size)
 
 
 @pytest.mark.parametrize(
@@ -202,6 +203,9 @@ def test_a_hasher_describes_itself_as_hashlib_does(name):
         ("SHA-256", "sha256"),
         ("Sha-1", "sha1"),
         ("HMAC-SHA-512", "hmac-sha512"),
+        ("sha3_256", "sha3-256"),
+        ("SHA3-512", "sha3-512"),
+        ("HMAC-SHA3_224", "hmac-sha3-224"),
         ("BLAKE3", "blake3"),
         ("PARSHA-256", "parsha256-t16-iv256"),
         ("PARSHA256-T2-IV128", "parsha256-t2-iv128"),
@@ -229,9 +233,9 @@ def test_a_million_rows_of_one_width(device, name):
     assert np.array_equal(lc.digest_rows(distinct[picks], name, device=device), expected[picks])
 
 
-@on_paths(["md5", "hmac-sha256", "sha512"], paths=["opencl", "cuda"])
+@on_paths(["md5", "hmac-sha256", "sha512", "sha3-256", "hmac-sha3-512"], paths=["opencl", "cuda"])
 @pytest.mark.parametrize("width", [7, pytest.param(56, marks=pytest.mark.slow), 64, 600])
 def test_gpu_kernels_for_one_width(device, name, width, monkeypatch):
-    monkeypatch.setattr("lanecrypt._algorithms.merkle_damgard.engine._WORTH_SPECIALISING", 1)
+    monkeypatch.setattr("lanecrypt._algorithms.chains.engine._WORTH_SPECIALISING", 1)
     rows = matrix(300, width)
     check_rows(rows, listed(rows), name, device)

@@ -56,7 +56,8 @@ def sample(cases, device):
 
 
 def sha_files(name, kind):
-    return f"hashes/{'SHA1' if name == 'sha1' else 'SHA2'}/{name.upper()}{kind}.rsp"
+    family = "SHA1" if name == "sha1" else "SHA3" if name.startswith("sha3-") else "SHA2"
+    return f"hashes/{family}/{name.upper().replace('-', '_')}{kind}.rsp"
 
 
 @on_paths(CHAINS)
@@ -69,22 +70,23 @@ def test_nist_hashes(device, name):
 
 @on_paths(CHAINS[1:], rows=True, paths=["cpu", "cuda"])
 def test_nist_monte_carlo_hashes(device, name):
-    """Each checkpoint seeds the next, so the hundred runs can be rows."""
+    """Each checkpoint seeds the next, so the hundred runs can be rows. SHA-3's take one digest at a time."""
     first, *checkpoints = read_cases(sha_files(name, "Monte"))
     a = b = c = [first["SEED"], *column(checkpoints[:-1], "MD")]
     for _ in range(1000):
-        a, b, c = b, c, lc.digest_rows([x + y + z for x, y, z in zip(a, b, c, strict=True)], name, device=device)
+        messages = c if name.startswith("sha3-") else [x + y + z for x, y, z in zip(a, b, c, strict=True)]
+        a, b, c = b, c, lc.digest_rows(messages, name, device=device)
     assert c == column(checkpoints, "MD")
 
 
-@on_paths(HMACS)
+@on_paths([name for name in HMACS if "sha3-" not in name])
 def test_rfc_hmacs(device, name):
     for case in read_cases(f"HMAC/rfc-*-{name.removeprefix('hmac-')}.txt"):
         assert lc.digest(case["MSG"], name, key=case["KEY"], device=device) == case["MD"]
         assert lc.digest_rows([case["MSG"]], name, key=case["KEY"], device=device) == [case["MD"]]
 
 
-@on_paths(["hmac-sha1", "hmac-sha256", "hmac-sha512"])
+@on_paths(["hmac-sha1", "hmac-sha256", "hmac-sha512", "hmac-sha3-256", "hmac-sha3-512"])
 def test_wycheproof_hmacs(device, name, vectors):
     for case in wycheproof(vectors, name.replace("-", "_")):
         (tag,) = lc.digest_rows([case["msg"]], name, key=case["key"], device=device)

@@ -15,6 +15,7 @@ import commands
 import lanecrypt as lc
 from commands import tool
 from lanecrypt._cli import digester
+from paths import CHAINS
 
 run = commands.run
 
@@ -216,7 +217,7 @@ def test_a_person_is_told_of_the_option_for_folders(run, files, monkeypatch):
 
 
 @pytest.mark.parametrize("keyed", [False, True])
-@pytest.mark.parametrize("name", ["md5", "sha1", "sha224", "sha256", "sha384", "sha512"])
+@pytest.mark.parametrize("name", CHAINS)
 def test_checks_what_openssl_wrote(run, files, name, keyed):
     Path("key").write_text(b"sixteen-byte-key".hex())
     names = [each for each in files if "\n" not in each]
@@ -229,6 +230,7 @@ TABLE = f"\r\nAlgorithm       Hash      Path\r\n---------       ----      ----\r
 OTHER_LISTS = [
     (f"MD5 (a) = {A[:32]}\n", "give -a md5)"),
     (f"HMAC-SHA2-256(a)= {A}\n", "give -a hmac-sha256 and --key-file"),
+    (f"SHA3-256 (a) = {A}\n", "give -a sha3-256)"),
     (f"SHA2-512/256(a)= {A}\n", "SHA2-512/256, which lanecrypt does not compute"),
     (f"SHA256 (a) = {A[:40]}\n", "if they are not sha256"),
     (f"# note\n{A[:40]}  deadbeef\n", "try -a sha1)"),
@@ -244,7 +246,7 @@ OTHER_LISTS = [
     (f"{A}\n", "no name"),
     (f"SHA256(a)= {bytes.fromhex(A).hex(':')}\n", "colons"),
     (f'[\n  {{"a": "{A}"}}\n]\n', "JSON"),
-    (f"-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n{A}{B}  a\n", "try -a sha512"),
+    (f"-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n{A}{B}  a\n", "try -a sha512 or -a sha3-512)"),
     ("-----BEGIN PGP MESSAGE-----\n\nowGbwMvM\n", "gpg --decrypt"),
     ("-----BEGIN PGP SIGNATURE-----\n\niQIzBAAB\n", "gpg --verify"),
 ]

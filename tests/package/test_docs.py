@@ -17,7 +17,7 @@ import lanecrypt as lc
 import real_age
 from commands import LANECRYPT
 from lanecrypt._algorithms import CIPHERS, HASHES
-from lanecrypt._algorithms.merkle_damgard.engine import MerkleDamgard
+from lanecrypt._algorithms.chains.engine import Chained
 from lanecrypt._cli import app_for
 from manual import DOCS, ROOT, blocks, prose, read
 
@@ -63,7 +63,7 @@ def test_a_shell_example_runs(page, code, tmp_path):
 def test_the_worked_example_adds_a_hash(monkeypatch):
     names = {}
     exec(next(code for code in blocks(DOCS / "architecture.md", "python") if "SHA512_256" in code), names)
-    monkeypatch.setitem(HASHES, "sha512_256", MerkleDamgard(names["SHA512_256"], keyed=False))
+    monkeypatch.setitem(HASHES, "sha512_256", Chained(names["SHA512_256"], keyed=False))
     rows = [bytes(range(size)) for size in (0, 111, 112, 250)]
     assert lc.digest_rows(rows, "sha512_256") == [hashlib.new("sha512_256", row).digest() for row in rows]
 

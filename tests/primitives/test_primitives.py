@@ -9,7 +9,7 @@ from Crypto.Cipher import AES, DES, ChaCha20
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from lanecrypt._primitives import aes, blake3, chacha20, des, ghash, md5, poly1305, sha1, sha2
+from lanecrypt._primitives import aes, blake3, chacha20, des, ghash, md5, poly1305, sha1, sha2, sha3
 from samples import noise
 
 
@@ -32,6 +32,17 @@ def test_merkle_damgard_hashes(algorithm, size):
     for at in range(0, len(padded), block):
         state = algorithm.compress(state, words(padded[at : at + block], word, order))
     assert spell(state, word, order)[: algorithm.digest_size] == hashlib.new(algorithm.name, noise(size)).digest()
+
+
+@pytest.mark.parametrize("sponge", [sha3.SHA3_224, sha3.SHA3_256, sha3.SHA3_384, sha3.SHA3_512], ids=lambda x: x.name)
+def test_sponges(sponge):
+    rate = sponge.block_size
+    for size in 0, rate - 1, rate, 300:
+        padded, state = bytearray(noise(size) + b"\x06" + bytes(-(size + 1) % rate)), sponge.initial
+        padded[-1] |= 0x80
+        for at in range(0, len(padded), rate):
+            state = sponge.absorb(state, words(padded[at : at + rate], 8, "little"))
+        assert spell(state, 8, "little")[: sponge.digest_size] == hashlib.new(sponge.name, noise(size)).digest()
 
 
 @pytest.mark.parametrize("key", [None, noise(32)], ids=["plain", "keyed"])

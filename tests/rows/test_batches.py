@@ -8,9 +8,9 @@ import references
 from lanecrypt import hazmat
 from lanecrypt._algorithms.aes.cipher import AesCipher
 from lanecrypt._algorithms.block_modes import cipher as blocks
+from lanecrypt._algorithms.chains import engine as chains
 from lanecrypt._algorithms.des.cipher import DesCipher
 from lanecrypt._algorithms.gcm import aead as gcm
-from lanecrypt._algorithms.merkle_damgard import engine as merkle_damgard
 from lanecrypt._interop.columns.sources import ListSource
 from lanecrypt._rows import batches, driver
 from lanecrypt._runtime import PIECE
@@ -117,9 +117,9 @@ def test_enough_uneven_rows_for_threads_to_share(device, name):
     ]
 
 
-@on_paths(["sha256", "hmac-sha512"], paths=["cpu-own", "opencl", "cuda"])
+@on_paths(["sha256", "hmac-sha512", "sha3-256"], paths=["cpu-own", "opencl", "cuda"])
 def test_a_hash_chain_over_many_launches(device, name, monkeypatch):
-    monkeypatch.setattr(merkle_damgard, "_LONGEST_LAUNCH", 256)
+    monkeypatch.setattr(chains, "_LONGEST_LAUNCH", 256)
     for message in messages_of([255, 256, 257, 512, 5000]):
         key = hash_key(name)
         assert lc.digest(message, name, key=key, device=device) == references.digest(message, name, key)

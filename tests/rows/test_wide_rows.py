@@ -10,9 +10,9 @@ import lanecrypt as lc
 import references
 from lanecrypt import hazmat
 from lanecrypt._algorithms.aes.cipher import AesCipher
+from lanecrypt._algorithms.chains import engine as chains
 from lanecrypt._algorithms.des.cipher import DesCipher
 from lanecrypt._algorithms.gcm import aead as gcm
-from lanecrypt._algorithms.merkle_damgard import engine as merkle_damgard
 from lanecrypt._interop.arrays.data import Output
 from lanecrypt._interop.arrays.tensors import describe
 from lanecrypt._interop.columns.sources import ListSource
@@ -158,13 +158,13 @@ IN_WINDOWS = [None, 0, *range(WINDOW - 18, WINDOW + 18), *around(2 * WINDOW), No
 
 @pytest.fixture
 def small_windows(monkeypatch):
-    monkeypatch.setattr(merkle_damgard, "_LONGEST_LAUNCH", WINDOW)
+    monkeypatch.setattr(chains, "_LONGEST_LAUNCH", WINDOW)
     for cipher in AesCipher, DesCipher:
         monkeypatch.setattr(cipher, "lane_window", WINDOW)
 
 
 @everywhere
-@pytest.mark.parametrize("name", ["sha256", "hmac-sha512"])
+@pytest.mark.parametrize("name", ["sha256", "hmac-sha512", "hmac-sha3-256"])
 @pytest.mark.slow_without_gpu
 def test_digests_of_rows_longer_than_a_window(device, library, name, small_windows):
     options = {"key": hash_key(name), "device": device}
@@ -206,7 +206,7 @@ def test_windows_in_place_in_a_devices_own_memory(device_name, name, small_windo
 @everywhere
 def test_windows_of_the_real_size(device, library, monkeypatch):
     monkeypatch.setattr(driver, "_LONG_AMONG_FEW", 8 << 20)
-    messages = messages_of([merkle_damgard._LONGEST_LAUNCH + 1, None, 0, AesCipher.lane_window])
+    messages = messages_of([chains._LONGEST_LAUNCH + 1, None, 0, AesCipher.lane_window])
     rows, options = ragged(messages, library.put), row_arguments("aes-192-cbc", 4) | {"padding": "pkcs7"}
     assert lc.digest_rows(rows, "sha256", device=device).tolist() == references.digests(messages, "sha256")
     sealed = hazmat.encrypt_rows(rows, "aes-192-cbc", device=device, **options)

@@ -7,8 +7,8 @@ import lanecrypt as lc
 import references
 import samples
 from lanecrypt import hazmat
+from lanecrypt._algorithms.chains import kernels as chains
 from lanecrypt._algorithms.gcm import kernels as gcm
-from lanecrypt._algorithms.merkle_damgard import kernels as merkle_damgard
 from lanecrypt._ir.trace import trace
 from lanecrypt._primitives.sha2 import SHA256
 from paths import CIPHERS, HASHES
@@ -33,10 +33,10 @@ def test_the_kernels_use_the_crypto_instructions(device):
 
     assert "aarch64.crypto.aese" in source(gcm.gcm_chunks, 16)
     assert "aarch64.neon.pmull64" in source(gcm.gcm_chunks, 16)
-    assert "aarch64.crypto.sha256h2" in source(merkle_damgard.chain, SHA256)
+    assert "aarch64.crypto.sha256h2" in source(chains.chain, SHA256)
 
 
-@some_of(HASHES, "sha1 sha256 hmac-sha224 sha512 blake3")
+@some_of(HASHES, "sha1 sha256 hmac-sha224 sha512 sha3-256 blake3")
 def test_hashes(device, name):
     key, messages = samples.hash_key(name), samples.messages_of([*range(131), None, 1025, 5000])
     if name == "parsha256":  # Each shape of message takes launches of its own.

@@ -36,7 +36,7 @@ def everything(device):
     """Every kind of kernel, on sizes that end inside a word, a block and a tile."""
     key, long = noise(32), noise(300_001)
     rows = [noise(size) for size in (*range(70), 1025, 5001)] + [None]
-    for name in "sha256", "sha512", "blake3", "parsha256-t7-iv128":
+    for name in "sha256", "sha512", "sha3-256", "blake3", "parsha256-t7-iv128":
         lc.digest(long[: 5001 if name.startswith("sha") else None], name, device=device)
         lc.digest_rows(rows, name, hex=True, device=device)
     lc.digest_rows([*rows, long], "blake3", device=device)

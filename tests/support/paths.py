@@ -16,7 +16,7 @@ from lanecrypt import _runtime
 
 HAS_GPU = shutil.which("nvidia-smi") is not None
 
-CHAINS = ["md5", "sha1", "sha224", "sha256", "sha384", "sha512"]
+CHAINS = ["md5", "sha1", "sha224", "sha256", "sha384", "sha512", "sha3-224", "sha3-256", "sha3-384", "sha3-512"]
 HMACS = [f"hmac-{name}" for name in CHAINS]
 HASHES = [*CHAINS, *HMACS, "blake3", "parsha256"]
 
@@ -74,7 +74,7 @@ _AVX512 = "avx512", "avx10", "evex512", "amx"
 _AVX = *_AVX512, *_VAES, "avx", "fma", "f16c", "xop", "sha512", "sm3", "sm4"
 _AES = *_VAES, "aes", "pclmul", "crypto", "sve2-aes", "sve-aes"
 _LANES = "md5 sha1 sha256 hmac-sha512 blake3 parsha256 aes-128-ctr aes-192-cbc aes-256-gcm des-ecb"
-_LANES += f" {CHACHA} aes-256-siv"
+_LANES += f" {CHACHA} aes-256-siv sha3-256"
 _AES_SAMPLE = "aes-128-ctr aes-192-cbc aes-256-gcm aes-256-siv"
 _TABLE_SAMPLES = {48: "aes-128-ctr" + " aes-256-gcm" * HAS_GPU, 64: "aes-192-cbc", 227: "aes-128-ctr aes-256-gcm"}
 """By KiB of shared memory. The most has bitsliced warps beside the tables."""

@@ -17,7 +17,7 @@ def digest(data, name, key=None):
     if name.startswith("parsha256"):
         height, iv_bits = map(int, re.findall(r"-[a-z]+([0-9]+)", name) or (16, 256))
         return parsha_reference.digest(bytes(data), height, iv_bits)
-    module = importlib.import_module("Crypto.Hash." + name.removeprefix("hmac-").upper())
+    module = importlib.import_module("Crypto.Hash." + name.removeprefix("hmac-").upper().replace("-", "_"))
     return (HMAC.new(key, data, module) if name.startswith("hmac-") else module.new(data)).digest()
 
 

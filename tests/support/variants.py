@@ -10,10 +10,11 @@ from itertools import product
 import lanecrypt
 from lanecrypt._algorithms.aes.cipher import AES
 from lanecrypt._algorithms.des.cipher import DES
-from lanecrypt._primitives import md5, sha1, sha2
+from lanecrypt._primitives import md5, sha1, sha2, sha3
 from lanecrypt._runtime import Kernel
 
 _CHAINS = sha2.SHA256, md5.MD5, sha1.SHA1, sha2.SHA224, sha2.SHA384, sha2.SHA512
+_CHAINS += sha3.SHA3_224, sha3.SHA3_256, sha3.SHA3_384, sha3.SHA3_512
 _AES_SIZES, _BOTH = (16, 24, 32), (False, True)
 _SHAPES = (128, None, False), (128, 55, False), (512, None, False), (128, None, True), (512, None, True)
 _KEYINGS = (False, True), (False, False), (True, False)

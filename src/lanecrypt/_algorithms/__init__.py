@@ -12,8 +12,9 @@ from .cipher import Cipher
 from .des.cipher import CIPHERS as DES_MODES
 from .engine import Engine
 from .gcm.aead import CIPHERS as GCM
-from .merkle_damgard.engine import ENGINES as CHAINS
+from .merkle_damgard.engine import ENGINES as MERKLE_DAMGARD
 from .parsha.engine import PARSHA256
+from .sha3.engine import ENGINES as SHA3
 from .siv.cipher import CIPHERS as SIV
 
 HASHES: dict[str, Engine] = {}
@@ -29,7 +30,7 @@ def register(*algorithms: Engine | Cipher) -> None:
             CIPHERS[each.name] = each
 
 
-register(*CHAINS, BLAKE3, PARSHA256, *AES_MODES, *GCM, *SIV, CHACHA20_POLY1305, *DES_MODES)
+register(*MERKLE_DAMGARD, *SHA3, BLAKE3, PARSHA256, *AES_MODES, *GCM, *SIV, CHACHA20_POLY1305, *DES_MODES)
 
 
 def _quoted(name: str) -> str:
@@ -43,13 +44,22 @@ def hash_named(name: str) -> Engine:
     return HASHES.get(name) or _parse_hash(name)
 
 
+def respelled(name: str) -> str:
+    """SHA-256 as sha256, and hashlib's sha3_256 as sha3-256."""
+    return re.sub(r"sha-(?=[0-9])", "sha", name.lower()).replace("sha3_", "sha3-")
+
+
 @lru_cache(256)
 def _parse_hash(name: str) -> Engine:
-    plain = re.sub(r"sha-(?=[0-9])", "sha", name.lower())
     for engine in HASHES.values():
-        if found := engine.named(plain):
+        if found := engine.named(respelled(name)):
             return found
     raise ValueError(f"there is no algorithm {_quoted(name)}; choose from {', '.join(HASHES)}, or parsha256-tT-ivL")
+
+
+def with_hmac() -> list[str]:
+    """The hashes that have one, which is called hmac-NAME."""
+    return [name for name in HASHES if f"hmac-{name}" in HASHES]
 
 
 def cipher_named(name: str) -> Cipher:

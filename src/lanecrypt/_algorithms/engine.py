@@ -33,6 +33,8 @@ class Engine(ABC):
     name: str
     digest_size: int
     block_size = 64
+    keyed = False
+    """Whether it needs a key."""
     cost: int
     """A CPU's time for a byte in lanes, where AES takes 1."""
     serial = False
@@ -68,6 +70,10 @@ class Engine(ABC):
         state = self.start(queue.device, key, Queue.scratch)
         state.update(queue, data)
         return state.finish(queue)
+
+    def shortcut(self, device: Device, key: bytes | None) -> Callable[[bytes], bytes] | None:
+        """Another library's function for a message on the host, if the device leaves single messages to it."""
+        return None
 
     def work(self, size: int, count: int = 1) -> int:
         return self.cost * (size + self.block_size * count)

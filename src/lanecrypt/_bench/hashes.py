@@ -24,6 +24,7 @@ _POLARS_HASH = {
     "md5": ("nchash", "md5"),
     "sha1": ("nchash", "sha1"),
     **{f"sha{bits}": ("chash", f"sha2_{bits}") for bits in (224, 256, 384, 512)},
+    **{f"sha3-{bits}": ("chash", f"sha3_{bits}") for bits in (224, 256, 384, 512)},
     "hmac-sha256": ("chash", "hmac_sha256"),
     "blake3": ("chash", "blake3"),
 }
@@ -44,8 +45,8 @@ class Reference:
     """Another implementation of a hash. Where none is installed, our own `hasher` on the CPU has to do."""
 
     def __init__(self, algorithm: str) -> None:
-        self.key = KEY if algorithm.startswith("hmac-") else None
-        plain = algorithm.removeprefix("hmac-")
+        self.key = KEY if HASHES[algorithm].keyed else None
+        plain = algorithm.removeprefix("hmac-").replace("sha3-", "sha3_")
         self.digest: Any
         if self.key:
             self.name, self.digest = "hmac", lambda data: hmac.digest(KEY, data, plain)
@@ -132,7 +133,7 @@ def _polars_hash(algorithm: str, given: Table) -> Peer:
     import polars_hash
 
     space, function = _POLARS_HASH[algorithm]
-    arguments = {"key": KEY.decode("latin-1")} if algorithm.startswith("hmac-") else {}
+    arguments = {"key": KEY.decode("latin-1")} if HASHES[algorithm].keyed else {}
     expression = getattr(getattr(polars_hash.col("text"), space), function)(**arguments)
     count = min(given.count, 2_000_000)
     # Only the streaming engine shares one column among its threads.

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import errno
-import hashlib
-import hmac
 import mmap
 import os
 import stat
@@ -14,10 +12,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from .._algorithms import hash_named
-from .._algorithms.merkle_damgard.engine import MerkleDamgard
 from .._first_use import library
 from .._messages.files import read_fully
 from .._messages.hashing import Hasher, digest
@@ -110,11 +107,8 @@ class Digester:
     def _digests(self, messages: list[bytes]) -> list[bytes]:
         """A call of `digest` costs more than hashing a small file, and rows need a kernel that may not be built yet."""
         engine, key, device = self.engine, self._key, self._device
-        if device.delegates and isinstance(engine, MerkleDamgard):
-            if key is not None:
-                return [hmac.digest(key, each, engine.algorithm.name) for each in messages]
-            new: Callable[[bytes], Any] = getattr(hashlib, engine.name, None) or partial(hashlib.new, engine.name)
-            return [new(each).digest() for each in messages]
+        if shortcut := engine.shortcut(device, key):
+            return [*map(shortcut, messages)]
         if len(messages) < _WORTH_LANES:
             return [digest(each, engine.name, key=key, device=device) for each in messages]
         return [*library("lanecrypt._rows.digests").digest_rows(messages, engine.name, key=key, device=device)]

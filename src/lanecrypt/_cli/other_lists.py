@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 
-from .._algorithms import hash_named
+from .._algorithms import HASHES, hash_named
 
 _HEX = "[0-9a-fA-F]{32,128}"
 _TAGGED = rf"^[ \t]*\\?([A-Za-z][\w/-]{{1,30}}) ?\(.+\)[ \t]*=[ \t]*{_HEX}[ \t]*$"
 _PLAIN = rf"^[ \t]*\\?({_HEX})[ \t]+\S"
-_BY_DIGITS = {32: "md5", 40: "sha1", 56: "sha224", 64: "sha256", 96: "sha384", 128: "sha512"}
 _REWRITE = "rewrite it as lines of `HEX  NAME`"
 
 _FORMATS = {
@@ -44,14 +43,14 @@ def _first_match(formats: dict[str, str], text: str) -> str | None:
 def _other_algorithm(text: str, algorithm: str) -> str | None:
     if tagged := re.search(_TAGGED, text, re.MULTILINE):
         try:
-            name = hash_named(tagged[1].replace("SHA2-", "SHA")).name
+            engine = hash_named(tagged[1].replace("SHA2-", "SHA"))
         except ValueError:
             return f"its lines are {tagged[1]}, which lanecrypt does not compute"
-        if name != algorithm:
-            return f"its lines are {tagged[1]}; give -a {name}" + " and --key-file" * name.startswith("hmac-")
+        if engine.name != algorithm:
+            return f"its lines are {tagged[1]}; give -a {engine.name}" + " and --key-file" * engine.keyed
     elif plain := re.search(_PLAIN, text, re.MULTILINE):
-        digits = len(plain[1])
-        if digits in _BY_DIGITS and digits != 2 * hash_named(algorithm).digest_size:
-            name = "hmac-" * algorithm.startswith("hmac-") + _BY_DIGITS[digits]
-            return f"its digests have {digits} digits; try -a {name}" + " or -a blake3" * (digits == 64)
+        digits, tried = len(plain[1]), hash_named(algorithm)
+        names = [name for name, each in HASHES.items() if (2 * each.digest_size, each.keyed) == (digits, tried.keyed)]
+        if names and digits != 2 * tried.digest_size:
+            return f"its digests have {digits} digits; try -a {' or -a '.join(names)}"
     return None

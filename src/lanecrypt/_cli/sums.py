@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from .._algorithms import HASHES, hash_named, with_hmac
 from .._files.digest_lists import format_line
 from .._files.folders import walk
 from .checker import Checker, refuse_key_stream
@@ -18,6 +19,9 @@ from .digester import Digester, Source
 from .inputs import size_of
 from .keys import Identities, Keyring, PassphraseFile
 from .report import Report
+
+_OTHERS = [name for name, engine in HASHES.items() if not engine.keyed and name not in with_hmac()]
+_ALGORITHMS = f"{', '.join(with_hmac())}, any of those as hmac-NAME, {', '.join(_OTHERS)} or parsha256-tT-ivL."
 
 
 def _last_given(context: typer.Context, *names: str) -> str | None:
@@ -30,15 +34,7 @@ def sum_files(
     files: Annotated[
         list[str] | None, typer.Argument(metavar="FILE", help="With none, or for -, standard input.")
     ] = None,
-    algorithm: Annotated[
-        str,
-        typer.Option(
-            "-a",
-            "--algorithm",
-            metavar="NAME",
-            help="md5, sha1, sha224, sha256, sha384, sha512, any of those as hmac-NAME, blake3 or parsha256[-tT-ivL].",
-        ),
-    ] = "sha256",
+    algorithm: Annotated[str, typer.Option("-a", "--algorithm", metavar="NAME", help=_ALGORITHMS)] = "sha256",
     key_file: Annotated[str | None, typer.Option(metavar="FILE", help="The key, in hex, for HMAC or BLAKE3.")] = None,
     identity: Identities = None,
     passphrase_file: PassphraseFile = None,
@@ -85,7 +81,7 @@ def sum_files(
 
 
 def _key_for(algorithm: str, key_file: str | None, keyring: Keyring) -> bytes | None:
-    if key_file is None and algorithm.lower().startswith("hmac-"):
+    if key_file is None and hash_named(algorithm).keyed:
         raise ValueError(f"{algorithm} needs --key-file")
     if key_file is None and keyring.files:
         raise ValueError("-i and --passphrase-file open an encrypted key file, so they need --key-file")

@@ -41,8 +41,14 @@ class Lanes:
         first = vector * self.span
         return first if self.span == 1 else constant(list(range(first, first + self.span)) * self.width, self.bits)
 
+    def vectors_for(self, size: int) -> int:
+        """How many hold `size` bytes of each message."""
+        return -(-8 * size // (self.bits * self.span))
+
     def gather(self, messages: Sequence[Word]) -> list[Word]:
-        """From the bytes of each message, a multiple of 16, to vectors."""
+        """From the bytes of each message, a multiple of 8, to vectors."""
+        if (size := messages[0].size) % 16:
+            return self.gather([join([each, each[-2:]]) for each in messages])[: self.vectors_for(size)]
         count = 128 // self.bits
         pieces = [[piece.view(self.bits) for piece in message.split(4)] for message in messages]
         if self.span > 1:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from .._ir.words import Value
+from .chained import ChainedHash
 
 
 @dataclass(frozen=True, eq=False)
-class Hash:
+class Hash(ChainedHash):
     """A hash that folds blocks of 16 words into a state, and pads with a one bit, zeros and the length."""
 
     name: str
@@ -25,11 +26,6 @@ class Hash:
     @property
     def block_size(self) -> int:
         return 2 * self.bits
-
-    @property
-    def initial_bytes(self) -> bytes:
-        """The initial state, spelled as a digest is."""
-        return b"".join(x.to_bytes(self.bits // 8, "big" if self.big_endian else "little") for x in self.initial)
 
     def compress(self, state: Sequence[Value], block: Sequence[Value]) -> list[Value]:
         return self.rounds(state, self.schedule(block))

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
+from .._algorithms import hash_named, with_hmac
+
 Action = Literal["hash", "hmac", "encrypt", "tokenize", "decrypt", "rotate", "drop"]
 _Pair: TypeAlias = tuple[str, str]
 Columns: TypeAlias = str | Mapping[str, str] | Iterable[str | _Pair]
@@ -57,10 +59,11 @@ class Plan:
             raise ValueError("--trim and --lower apply only to --hash and --hmac, since a cipher must lose nothing")
         if self.aad_column is not None and not self.uses("encrypt", "decrypt", "rotate"):
             raise ValueError("--aad-column applies only to --encrypt, --decrypt and --rotate, since tokens must join")
-        if self.algorithm.lower().startswith("hmac"):
+        engine = hash_named(self.algorithm)
+        if engine.keyed:
             raise ValueError("--algorithm names a plain hash, such as sha256; --hmac makes an HMAC of it")
-        if self.uses("hmac") and self.algorithm.lower().startswith(("blake3", "parsha")):
-            raise ValueError("--hmac works over md5, sha1, sha224, sha256, sha384 or sha512")
+        if self.uses("hmac") and engine.name not in with_hmac():
+            raise ValueError(f"--hmac works over {', '.join(with_hmac())}")
 
     @property
     def names(self) -> list[str]:

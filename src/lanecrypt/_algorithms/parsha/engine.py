@@ -24,8 +24,8 @@ from ..._primitives.sha2 import SHA256
 from ..._runtime import NOTHING, PIECE, Device, Kernel, Memory, Queue, of_array, of_bytes
 from ..backlog import Backlog
 from ..batch import Batch
+from ..chains.engine import absorb
 from ..engine import Allocate, Engine, HashState, spelled
-from ..merkle_damgard.engine import absorb
 from . import kernels
 from .answers import ANSWERS, KNOWN_ANSWERS
 

@@ -18,7 +18,7 @@ from ..._kernels.access import LaneReader, available, either
 from ..._kernels.lanes import Digests
 from ..._kernels.rows import Order, Rows
 from ..._primitives.sha2 import SHA256
-from ..merkle_damgard.kernels import Compressor
+from ..merkle_damgard.core import Compressor
 
 
 @dataclass(frozen=True, eq=False)

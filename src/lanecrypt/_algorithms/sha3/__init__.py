@@ -1,0 +1,1 @@
+"""SHA-3 and its HMACs."""
