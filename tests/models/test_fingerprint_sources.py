@@ -2,16 +2,20 @@
 
 import io
 import json
+import tempfile
 import tracemalloc
 import weakref
+from array import array as Array
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import lanecrypt as lc
+from both_formats import in_both_formats
 from folder_samples import sharded_model
 from lanecrypt._models import casting
+from pieces import use_pieces_of
 from processes import python
 from real_age import ALICE
 from tensor_samples import KEY, assert_fingerprints, awkward, noise
@@ -51,9 +55,10 @@ def test_pairs_are_held_one_at_a_time_and_may_share_a_buffer():
         ([(1, FLOATS)], {}, TypeError, "1 is int"),
         (MIXED, {"key": KEY}, TypeError, "a fingerprint itself has no key"),
         (MIXED, {"dtype": "int8"}, ValueError, "a floating type"),
+        (Array("f", [1]), {"dtype": "float16"}, TypeError, "cannot be cast"),
         ("absent.safetensors", {}, FileNotFoundError, "absent.safetensors"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_arguments(given, options, kind, words):
     with pytest.raises(kind, match=words):
@@ -75,6 +80,9 @@ def test_files_and_folders_plain_and_encrypted():
     for path, key in ("folder", None), (Path("folder"), KEY), ("sealed", ALICE), (Path("file"), KEY):
         assert_fingerprints(lc.fingerprint(path, key=key), tensors)
     assert_fingerprints(lc.fingerprint(io.BytesIO(Path("file").read_bytes()), key=KEY), tensors)
+    with tempfile.NamedTemporaryFile() as file:  # It is not of io's classes.
+        lc.save_tensors(tensors, file, KEY), file.seek(0)
+        assert_fingerprints(lc.fingerprint(file, key=KEY), tensors)
     for path in "sealed", "file":
         with pytest.raises(ValueError, match="it needs its key"):
             lc.fingerprint(path)
@@ -96,6 +104,29 @@ def test_dtype_casts_only_floats_in_every_library_and_in_a_file(torch, to, at_a_
     jax, alike = pytest.importorskip("jax"), {"single": expected["single"]}
     for array in MIXED["single"], MIXED["single"].astype(">f4"), jax.device_put(MIXED["single"]):
         assert_fingerprints(lc.fingerprint({"single": array}, dtype=jax.numpy.bfloat16), alike)
+
+
+class Counted(io.BytesIO):
+    count = 0
+
+    def readinto(self, buffer):
+        self.count += (size := super().readinto(buffer))
+        return size
+
+
+@in_both_formats
+def test_a_cast_reads_a_file_once(kind, device_name, monkeypatch):
+    """Runs of tensors that are cast and that are not take turns, and meet inside chunks."""
+    use_pieces_of(monkeypatch, 8)
+    sizes = 90_001, 3, 400_000, 0, 70_000, 0, 5, 300_000, 200_003
+    tensors = {str(at): np.arange(size, dtype="if"[at % 3 % 2] + "4") for at, size in enumerate(sizes)}
+    tensors["last"] = np.ones(1 << 20, "f4")
+    expected = {name: each.astype("f8") if each.dtype.kind == "f" else each for name, each in tensors.items()}
+    lc.save_tensors(tensors, "file", kind.key)
+    for data in (sealed := Path("file").read_bytes()), kind.unseal(sealed):
+        found = lc.fingerprint(file := Counted(data), key=kind.key, dtype="float64", device=device_name)
+        assert_fingerprints(found, expected)
+        assert len(data) <= file.count < 1.2 * len(data)
 
 
 def test_a_cast_does_not_copy_a_tensor_whole(monkeypatch):

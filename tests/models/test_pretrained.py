@@ -123,7 +123,7 @@ def test_a_subfolder_a_variant_and_a_config_of_ones_own(hf):
     ours = load(hf.AutoModelForCausalLM, "sealed", KEY, variant="fp32", config=config, **options)
     assert all_contents(ours.state_dict()) == all_contents(model.state_dict()) and ours.config.rms_norm_eps == 0.5
     with pytest.raises(ValueError, match=r"sealed has no config\.json"):
-        load(hf.AutoModel, "sealed", KEY, context="v1")
+        load(hf.AutoModel, "sealed", KEY, context="v1", subfolder=None)
     with pytest.raises(ValueError, match=r"no model\.safetensors or"):
         load(hf.AutoModelForCausalLM, "sealed", KEY, **options)
 

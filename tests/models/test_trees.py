@@ -68,11 +68,17 @@ def test_awkward_names_and_values():
         "a": {"b": second},
         "__metadata__": b"x",
         1: 2**200,
+        1j: None,
         "1": -math.nan,
         "c": collections.Counter([5]),
     }
     assert exactly(lc.load(saved(tree), KEY, framework="numpy")) == exactly(tree)
     assert all_contents(lc.load(saved(awkward()), KEY, framework="numpy")) == all_contents(awkward())
+
+
+def test_a_scalar_of_ml_dtypes_stays_one():
+    scalar = pytest.importorskip("ml_dtypes").bfloat16(0.5)
+    assert exactly(lc.load(saved({scalar: scalar}), KEY, framework=None)) == exactly({scalar: scalar})
 
 
 @in_both_formats

@@ -223,9 +223,10 @@ def test_the_arrays_of_a_ragged_cannot_be_swapped():
         lc.Ragged(b"ab", [0, 1]).offsets = np.array([0, 1, 2])
 
 
-def test_a_generator_is_no_rows():
-    with pytest.raises(TypeError, match="pass a list"):
-        lc.digest_rows((row for row in [b"a"]), "md5")
+def test_a_collection_that_is_not_a_list_is_no_rows():
+    for rows in (row for row in [b"a"]), iter([b"a"]), {b"a"}, {b"a": 1}.keys(), {1: b"a"}.values(), range(3):
+        with pytest.raises(TypeError, match="pass a list"):
+            lc.digest_rows(rows, "md5")
 
 
 def test_a_tensor_file_by_a_bytes_path(tmp_path):

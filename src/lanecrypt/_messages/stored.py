@@ -15,6 +15,8 @@ from .pipeline import Consumer, pipe
 
 
 class PlainFile:
+    unit = 1
+
     def __init__(self, file: Any) -> None:
         self.bytes = FileBytes(extent_of(file))
         self.size = self.bytes.size
@@ -22,8 +24,8 @@ class PlainFile:
     def read(self, span: range) -> bytes:
         return CPU.queue().read(self.bytes[span.start : span.stop])
 
-    def pipe(self, queue: Queue, sink: Consumer) -> None:
-        pipe(queue, self.bytes, None, sink)
+    def pipe(self, queue: Queue, sink: Consumer, spans: list[range] | None = None) -> None:
+        pipe(queue, self.bytes, None, sink, spans)
 
     def scatter(self, queue: Queue, spans: list[range], targets: list[Memory], needed: list[range]) -> None:
         pipe(queue, self.bytes, None, Joined(targets, spans, self.size), needed)
@@ -40,7 +42,7 @@ class SealedFile:
 
     def __init__(self, payload: Payload, chunks: Memory) -> None:
         self.payload, self.chunks, framing = payload, chunks, payload.framing
-        self.size = framing.opened_size(framing.header_size + chunks.size)
+        self.size, self.unit = framing.opened_size(framing.header_size + chunks.size), framing.chunk_size
         closing = (framing.chunk_count(self.size) - 1) * framing.chunk_size
         self.read(range(closing, closing + 1))  # Even if it is empty.
 
@@ -59,8 +61,9 @@ class SealedFile:
             self.scatter(queue, [span], [memory], short=True)
         return data
 
-    def pipe(self, queue: Queue, sink: Consumer) -> None:
-        pipe(queue, self.chunks, self.payload.opener(queue), sink)
+    def pipe(self, queue: Queue, sink: Consumer, spans: list[range] | None = None) -> None:
+        """All of the plaintext, or each `unit` that holds a part of these rising spans."""
+        pipe(queue, self.chunks, self.payload.opener(queue), sink, spans and _sealed_spans(self.payload.framing, spans))
 
     def scatter(
         self, queue: Queue, spans: list[range], targets: list[Memory], needed: list[range] | None = None,

@@ -48,8 +48,6 @@ def digest_as(dtype: str, shape: Shape, part: Callable[[Any], Any], device: Devi
 def _cast(array: Any, name: str) -> Any:
     if hasattr(array, "detach"):
         return array.detach().to(getattr(sys.modules["torch"], name))
-    if not hasattr(array, "astype"):
-        raise TypeError(f"a {type(array).__name__} cannot be cast; make it an array of NumPy, PyTorch, CuPy or JAX")
     with np.errstate(all="ignore"):
         cast = array.astype(numpy_dtype(name))
     if describe(cast).dtype != name:

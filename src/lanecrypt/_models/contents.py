@@ -73,10 +73,10 @@ def _digests_of_local(queue: Queue, messages: Sequence[Memory]) -> list[bytes]:
 
 
 class SpanDigests:
-    """Of messages that lie at rising spans of one run of bytes, which it takes in local pieces."""
+    """Of messages that lie at rising spans of one run of bytes, which it takes in local pieces from `at` on."""
 
-    def __init__(self, queue: Queue, spans: Sequence[range]) -> None:
-        self.queue, self.spans, self.digests, self._at = queue, spans, [OF_NOTHING] * len(spans), 0
+    def __init__(self, queue: Queue, spans: Sequence[range], at: int = 0) -> None:
+        self.queue, self.spans, self.digests, self._at = queue, spans, [OF_NOTHING] * len(spans), at
         self._open: tuple[int, HashState] | None = None
 
     def take(self, piece: Memory) -> int:

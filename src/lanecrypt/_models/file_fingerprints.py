@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from .._algorithms.blake3.engine import BLAKE3
@@ -26,7 +27,7 @@ from .casting import digest_as, float_named, is_cast
 from .contents import SpanDigests
 from .fingerprints import Contents, Fingerprint, of_contents
 from .safetensors import in_file_order
-from .shards import Shard, is_plain, refuse_inside, shards_in, tensors_of
+from .shards import Shard, Stored, is_plain, refuse_inside, shards_in, tensors_of
 from .slices import load_slice
 
 _NOT_PLAIN = "this is not a plain safetensors file; if it is an encrypted one, it needs its key"
@@ -43,19 +44,22 @@ def fingerprint_path(
             refuse_inside(inside)
             shards = [Shard(_opened(stack.enter_context(reading(path, pipes=False)), format_, stack))]
         else:
-            with closing(_folder(place_of(path), key, context)) as folder:
+            with closing(_folder(place_of(path), key, context, format_)) as folder:
                 shards = shards_in(folder, inside, stack)
-        tensors = tensors_of(shards)
+        tensors, cast = tensors_of(shards), None if dtype is None else float_named(dtype)
+        library = library_for("torch" if "torch" in str(type(dtype)) else "numpy", None)
         forms, digests = found = Contents({}, {})
         for shard in shards:
-            for name, digest in _digests(shard, device, advance):
-                forms[name], digests[name] = (tensors[name].entry.dtype, tensors[name].entry.shape), digest
-        if dtype is not None:
-            cast, library = float_named(dtype), library_for("torch" if "torch" in str(type(dtype)) else "numpy", None)
-            for name, (stored, shape) in forms.items():
-                if is_cast(stored, cast):
-                    part = partial(load_slice, tensors[name], library=library, device=device)
-                    forms[name], digests[name] = (cast, shape), digest_as(cast, shape, part, device)
+            in_order = [tensors[name] for name in in_file_order(shard.header.entries)]
+            for needs_cast, run in groupby(in_order, lambda each: is_cast(each.entry.dtype, cast)):
+                if cast and needs_cast:
+                    for each in run:
+                        shape, part = each.entry.shape, partial(load_slice, each, library=library, device=device)
+                        forms[each.name], digests[each.name] = (cast, shape), digest_as(cast, shape, part, device)
+                        advance(len(each.entry.span))
+                else:
+                    for each, digest in _digests(shard, [*run], device, advance):
+                        forms[each.name], digests[each.name] = (each.entry.dtype, each.entry.shape), digest
     return of_contents(found)
 
 
@@ -71,9 +75,9 @@ def _opened(file: Any, format_: Format | None, stack: ExitStack) -> PlainFile | 
     raise ValueError(_NOT_PLAIN)
 
 
-def _folder(folder: Place, key: object, context: object) -> SealedFolder | _Loose:
+def _folder(folder: Place, key: object, context: object, format_: Format | None) -> SealedFolder | _Loose:
     if not (looks_sealed(sizes := listing(folder).sizes) or CHECKPOINT in sizes):
-        return _Loose(folder, [*sizes], None if key is None else reader_for(key, context))
+        return _Loose(folder, [*sizes], format_)
     if key is None:
         raise ValueError("this folder is encrypted, so it needs its key")
     return SealedFolder.unlock(folder, key_file_format(reader_for, key, context), sizes)
@@ -96,9 +100,13 @@ class _Loose:
         self.format_ = None
 
 
-def _digests(shard: Shard, device: Device | None, advance: Callable[[int], object]) -> Iterator[tuple[str, bytes]]:
-    header, size, names = shard.header, shard.file.size, in_file_order(shard.header.entries)
-    with naming(shard.label), place(device, NOTHING, BLAKE3.work(size), size).queue() as queue:
-        contents = SpanDigests(queue, [header.place_of(header.entries[name]) for name in names])
-        shard.file.pipe(queue, Consumer(lambda piece: advance(contents.take(piece))))
-    return zip(names, contents.digests, strict=True)
+def _digests(
+    shard: Shard, neighbours: Sequence[Stored], device: Device | None, advance: Callable[[int], object]
+) -> Iterator[tuple[Stored, bytes]]:
+    """In one pass, from the start of the chunk that holds the first."""
+    spans = [shard.header.place_of(each.entry) for each in neighbours]
+    whole = range(spans[0].start - spans[0].start % shard.file.unit, spans[-1].stop)
+    with naming(shard.label), place(device, NOTHING, BLAKE3.work(len(whole)), len(whole)).queue() as queue:
+        contents = SpanDigests(queue, spans, whole.start)
+        shard.file.pipe(queue, Consumer(lambda piece: advance(contents.take(piece))), [whole])
+    return zip(neighbours, contents.digests, strict=True)

@@ -36,7 +36,7 @@ def fingerprint(
     """
     cast, chosen = None if dtype is None else float_named(dtype), named_device(device)
     is_array = hasattr(tensors, "__dlpack__")
-    if not is_array and (is_name(tensors) or isinstance(tensors, io.IOBase)):
+    if not is_array and (is_name(tensors) or isinstance(tensors, io.IOBase) or hasattr(tensors, "readinto")):
         return fingerprint_path(tensors, key, context, inside, dtype, chosen)
     if key is not None or inside or (isinstance(context, bytes | str) and context):
         raise TypeError("key, context and inside are for opening a file or a folder; a fingerprint itself has no key")
@@ -93,6 +93,8 @@ def _of_one(name: str | None, value: Any, cast: str | None, device: Device | Non
         value = gathered(value)
     dtype, shape = form_of(tensor := _described(name, value))
     if cast and is_cast(dtype, cast):
+        if not (hasattr(value, "astype") or hasattr(value, "detach")):
+            raise TypeError(f"a {type(value).__name__} cannot be cast; make it an array of NumPy, PyTorch, CuPy or JAX")
         return (cast, shape), digest_as(cast, shape, value.__getitem__, device)
     return (dtype, shape), digest_anywhere(stored_bytes(tensor), device)
 

@@ -62,7 +62,7 @@ def from_pretrained(
     is_config = cls is transformers.AutoConfig or issubclass(cls, transformers.PreTrainedConfig)
     patterns = [_CONFIGS if is_model or is_config else _FOR_TOKENIZERS]
     patterns += [_CODE] if options.get("trust_remote_code") else []
-    subfolder = options.pop("subfolder", "")
+    subfolder = options.pop("subfolder", None) or ""
     with closing(SealedFolder.unlock(place, format_)) as sealed, _decrypted(sealed, subfolder, patterns) as plain:
         if is_model and posixpath.join(subfolder, "adapter_config.json") in sealed.paths:
             raise ValueError("this folder holds a PEFT adapter; read it with safe_open, or merge it before encrypting")

@@ -39,12 +39,7 @@ def candidates(paths: Sequence[str], inside: str) -> list[str]:
 
 def weight_map(index: bytes, subfolder: str) -> dict[str, str]:
     """The path of each tensor's shard."""
-    parser, found = ObjectParser(text_of(index), "the index"), {}
-    for key in parser.document():
-        if key == "weight_map" and parser.at_object():
-            found = {name: parser.value() for name in parser.members()}
-        else:
-            parser.value()
-    if not found or not all(isinstance(path, str) for path in found.values()):
+    found = ObjectParser(text_of(index), "the index").fields().get("weight_map")
+    if not (found and isinstance(found, dict) and all(isinstance(path, str) for path in found.values())):
         raise ValueError("the index has no weight_map from the names of tensors to those of files")
     return {name: posixpath.join(subfolder, path) for name, path in found.items()}

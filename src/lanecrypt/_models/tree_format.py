@@ -20,7 +20,7 @@ from .weights import identity_of, weight
 VERSION, ENTRY = 1, "lanecrypt.tree"
 """The JSON is this entry of the file's metadata."""
 
-_KEYS = type(None), str, int, float, bytes, tuple, np.generic
+_KEYS = type(None), str, int, float, complex, bytes, tuple, np.generic
 _MAPPINGS = {"ordered": OrderedDict, "counter": Counter, "dict": dict}
 _NO_PICKLE = "and there is no pickle; turn it into dicts, lists, tensors, numbers, text or bytes"
 _MALFORMED = "the file's record of its tree is malformed"
@@ -52,7 +52,7 @@ class Flattened:
 
     def _node(self, value: Any, path: tuple[object, ...]) -> object:
         match value:
-            case np.number() | np.bool_():
+            case np.generic() if not isinstance(value, str | bytes):
                 return self._tensor(value, path, Origin("scalar"))
             case None | str() | int():
                 return value

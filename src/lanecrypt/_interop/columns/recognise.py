@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Set, ValuesView
 from functools import cache
 from typing import Any
 
@@ -54,14 +55,11 @@ def _refusal(reason: str) -> _ToSource:
 
 _ONE_MESSAGE = _refusal("must hold many messages, but this is one {}; put it in a list")
 _TABLE = _refusal('is a whole {}; pass one column of it, such as table["name"]')
+_NOT_A_LIST = _refusal("is a {}; pass a list")
 _READERS: dict[tuple[str, str], _ToSource] = {
     ("builtins", "str"): _ONE_MESSAGE,
     ("builtins", "bytes"): _ONE_MESSAGE,
     ("builtins", "bytearray"): _ONE_MESSAGE,
-    **dict.fromkeys(
-        (("builtins", name) for name in ("generator", "map", "filter", "set", "frozenset", "dict", "dict_values")),
-        _refusal("is a {}; pass a list"),
-    ),
     ("numpy", "ndarray"): _numpy,
     ("pyarrow", "Array"): UnchunkedSource,
     ("pyarrow", "ChunkedArray"): ChunkedSource,
@@ -96,7 +94,8 @@ def _name(kind: type) -> tuple[str, str]:
 @cache
 def _reader(kind: type) -> _ToSource:
     has_capsule = hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__")
-    return _READERS.get(_name(kind), capsule_source if has_capsule else _array)
+    has_items = issubclass(kind, Iterator | Mapping | Set | ValuesView | deque | range)
+    return _READERS.get(_name(kind), capsule_source if has_capsule else _NOT_A_LIST if has_items else _array)
 
 
 def engine_of(value: object) -> str | None:
