@@ -15,10 +15,9 @@ import lanecrypt as lc
 from both_formats import in_both_formats
 from folder_samples import sharded_model
 from lanecrypt._models import casting
-from pieces import use_pieces_of
 from processes import python
 from real_age import ALICE
-from tensor_samples import KEY, assert_fingerprints, awkward, noise
+from tensor_samples import KEY, Counted, assert_fingerprints, awkward, noise, use_small_pieces
 
 FLOATS = np.random.default_rng(0).normal(size=(3, 50, 70))
 MIXED = {
@@ -106,18 +105,10 @@ def test_dtype_casts_only_floats_in_every_library_and_in_a_file(torch, to, at_a_
         assert_fingerprints(lc.fingerprint({"single": array}, dtype=jax.numpy.bfloat16), alike)
 
 
-class Counted(io.BytesIO):
-    count = 0
-
-    def readinto(self, buffer):
-        self.count += (size := super().readinto(buffer))
-        return size
-
-
 @in_both_formats
 def test_a_cast_reads_a_file_once(kind, device_name, monkeypatch):
     """Runs of tensors that are cast and that are not take turns, and meet inside chunks."""
-    use_pieces_of(monkeypatch, 8)
+    use_small_pieces(monkeypatch)
     sizes = 90_001, 3, 400_000, 0, 70_000, 0, 5, 300_000, 200_003
     tensors = {str(at): np.arange(size, dtype="if"[at % 3 % 2] + "4") for at, size in enumerate(sizes)}
     tensors["last"] = np.ones(1 << 20, "f4")

@@ -24,7 +24,7 @@ from paths import rarely_on_pocl
 from real_age import ALICE
 from references import seal
 from samples import flipped
-from tensor_samples import CHUNK, KEY, SEALED_CHUNK, all_contents, contents, noise, use_small_pieces
+from tensor_samples import CHUNK, KEY, SEALED_CHUNK, Counted, all_contents, contents, noise, use_small_pieces
 
 safetensors = pytest.importorskip("safetensors")
 as_numpy = pytest.importorskip("safetensors.numpy")
@@ -33,15 +33,6 @@ LAYERS = {
     f"layers.{i}.{part}": noise((40, 300), "float32", 2 * i + len(part)) for i in range(20) for part in ("w", "up")
 }
 MODEL = {"cube": noise((9, 50, 300), "int16"), "0-d": np.array(2.5), "empty": np.empty((0, 3), "float16"), **LAYERS}
-
-
-class Counted(io.BytesIO):
-    count = 0
-
-    def readinto(self, buffer):
-        time.sleep(0)  # Another thread may seek now.
-        self.count += (size := super().readinto(buffer))
-        return size
 
 
 @pytest.fixture(autouse=True)

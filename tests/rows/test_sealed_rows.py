@@ -6,16 +6,10 @@ import pytest
 import lanecrypt as lc
 import references
 from paths import GCM, on_back_ends, on_paths
-from samples import COUNTS, arguments, flipped, listed, matrix, messages_of, noise, ragged, uneven_sizes
+from samples import COUNTS, arguments, flipped, listed, matrix, messages_of, ragged, uneven_sizes
+from sealed_rows import KEY, sealed_elsewhere
 
-KEY = noise(32)
 on_each_back_end = on_back_ends(["aes-256-gcm"])
-
-
-def sealed_elsewhere(messages, key=KEY, aad=b""):
-    nonces = messages_of([12] * len(messages), "nonce")
-    bodies = references.encrypt_rows(messages, "aes-gcm", key, nonces, aad)
-    return [body and nonce + body for nonce, body in zip(nonces, bodies, strict=True)]
 
 
 @on_paths(GCM, rows=True)

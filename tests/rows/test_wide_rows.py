@@ -22,8 +22,9 @@ from lanecrypt._runtime import find
 from paths import CHACHA, GCM, on_host_and_in, on_paths
 from pieces import use_pieces_of
 from samples import arguments, flipped, hash_key, listed, matrix, messages_of, noise, ragged, row_arguments, unit
+from sealed_rows import KEY, sealed_elsewhere
 
-KEY, OVERHEAD = noise(32), 28
+OVERHEAD = 28
 LONG, FEW_LONG, MANY_LONG = gcm._Keyed.long_row, driver._LONG_AMONG_FEW, driver._LONG_AMONG_MANY
 PART = gcm._Keyed.part
 
@@ -33,12 +34,6 @@ everywhere = on_host_and_in("cuda-torch")
 def around(*edges):
     """Sizes that put the plaintext, or the sealed row, on each side of each edge."""
     return [edge + step for edge in edges for step in (-OVERHEAD - 1, -OVERHEAD, -OVERHEAD + 1, -16, -1, 0, 1, 17)]
-
-
-def sealed_elsewhere(messages, key=KEY, aad=b""):
-    nonces = messages_of([12] * len(messages), "nonce")
-    bodies = references.encrypt_rows(messages, "aes-gcm", key, nonces, aad)
-    return [body and nonce + body for nonce, body in zip(nonces, bodies, strict=True)]
 
 
 def check_sealing(device, sizes, key=KEY, put=np.asarray, aad_sizes=None):

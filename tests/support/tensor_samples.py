@@ -1,7 +1,9 @@
 """Tensors to test with, and their fingerprints as the format's text gives them."""
 
+import io
 import json
 import struct
+import time
 
 import numpy as np
 import pytest
@@ -50,6 +52,15 @@ def awkward():
         "mask \u00e9\U0001f511\n": noise((5, 3), "bool"),
         "": noise((3,), "uint64"),
     }
+
+
+class Counted(io.BytesIO):
+    count = 0
+
+    def readinto(self, buffer):
+        time.sleep(0)  # Another thread may seek now.
+        self.count += (size := super().readinto(buffer))
+        return size
 
 
 def use_small_pieces(monkeypatch):

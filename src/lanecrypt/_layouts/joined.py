@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
 from .._runtime import Memory, Queue, View
-
-
-def end_to_end(sizes: Iterable[int]) -> list[range]:
-    return [range(start, stop) for start, stop in pairwise(accumulate(sizes, initial=0))]
 
 
 def crossing(spans: Sequence[range], piece: range) -> Iterator[tuple[int, slice, slice]]:
@@ -25,10 +21,11 @@ def crossing(spans: Sequence[range], piece: range) -> Iterator[tuple[int, slice,
 
 
 class Joined(View):
-    """Memories of any devices, each at its span of `size` bytes. What is written between the spans is dropped."""
+    """Memories of any devices, end to end or at these spans of `size` bytes. A write between spans is dropped."""
 
     def __init__(self, memories: Sequence[Memory], spans: Sequence[range] | None = None, size: int = 0) -> None:
-        self.memories, self.spans = memories, spans or end_to_end(memory.size for memory in memories)
+        edges = accumulate((memory.size for memory in memories), initial=0)
+        self.memories, self.spans = memories, spans or [range(start, stop) for start, stop in pairwise(edges)]
         super().__init__(0, size or sum(map(len, self.spans)))
 
     def _crossed(self) -> Iterator[tuple[Memory, slice]]:

@@ -1,4 +1,4 @@
-"""The key's type picks the format, and a ciphertext's start says whether it is armored."""
+"""The two ends of a message. The key's type picks its format, and its header is read or written, in armor or not."""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ _MOST_BYTES = 16 << 20
 _LIKE_A_KEY = re.compile(r"^[0-9a-f]{16,}$|age-secret-key-\S{50}|^age1\w{58}", re.IGNORECASE)
 
 
-def _read(path: PathLike, parse: Callable[[bytes], T], most: int, identity: Any) -> T:
+def read_secret(path: PathLike, parse: Callable[[bytes], T], identity: Any, most: int = MAX_SIZE) -> T:
     """Errors name the file."""
     if not isinstance(name := os.fspath(path), str):
         raise TypeError("the path of a key file must be text, not bytes; for the bytes of a key, use Key(raw)")
@@ -60,10 +60,6 @@ def read_key_file(path: PathLike, identity: object = None) -> bytes:
     return read_secret(path, parse_key, identity)
 
 
-def read_secret(path: PathLike, parse: Callable[[bytes], T], identity: object) -> T:
-    return _read(path, parse, MAX_SIZE, identity)
-
-
 def _each_line(make: Callable[[str], T], data: bytes) -> list[T]:
     found = []
     for number, line in enumerate(io.StringIO(text_of(data), newline=None), 1):
@@ -83,10 +79,10 @@ def read_identities(path: PathLike, *, identity: DecryptionKey | None = None) ->
 
     If the file is itself encrypted, `identity` is the Passphrase or Identity that opens it.
     """
-    return _read(path, lambda data: _each_line(Identity, data), _MOST_BYTES, identity)
+    return read_secret(path, lambda data: _each_line(Identity, data), identity, _MOST_BYTES)
 
 
 @public
 def read_recipients(path: PathLike) -> list[Recipient]:
     """Those in a file as `age -R` takes it: one on each line, with # comments."""
-    return _read(path, lambda data: _each_line(Recipient, data), _MOST_BYTES, None)
+    return read_secret(path, lambda data: _each_line(Recipient, data), None, _MOST_BYTES)

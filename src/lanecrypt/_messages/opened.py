@@ -8,7 +8,6 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, Literal, Self, overload
 
@@ -63,7 +62,7 @@ def open(
     with ExitStack() as stack:
         source = stack.enter_context(reading(file))
         raw = (_Seeking if can_seek(source) else _Flowing)(source, format_, chosen)
-        raw.closing = stack.pop_all().close
+        raw.files = stack.pop_all()
     return io.BufferedReader(raw, raw.ahead)
 
 
@@ -76,7 +75,8 @@ class _Plaintext(io.RawIOBase):
     """It has no name and no descriptor, through which a library could reach the ciphertext."""
 
     mode, ahead, position = "rb", _AHEAD, 0
-    closing: Callable[[], object] = int
+    files = ExitStack()
+    """What `open` opened for it. There is none if making it failed."""
 
     def readable(self) -> bool:
         return True
@@ -87,7 +87,7 @@ class _Plaintext(io.RawIOBase):
     def close(self) -> None:
         if not self.closed:
             super().close()
-            self.closing()
+            self.files.close()
             vars(self).pop("sealed", None)  # The keys.
 
 

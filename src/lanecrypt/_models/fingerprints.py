@@ -28,7 +28,7 @@ class Fingerprint:
 
     tensors: dict[str, str]
     """Each name's hex digest, which is that of the tensor's own fingerprint. A lone tensor has the name ""."""
-    _forms: Mapping[str, Form] | None = None
+    _forms: Mapping[str, Form] | None = None  # An older pickle has none.
 
     def __init__(
         self, hexdigest: str, tensors: dict[str, str], forms: Mapping[str, tuple[str, tuple[int, ...]]] | None = None

@@ -51,17 +51,17 @@ def fill_in_place(destinations: Iterable[Destination], device: object) -> None:
             loaded, memory = stored.empty(tensor.library, tuple(map(len, part)))
             parts.append((Wanted.of(stored, memory, part), loaded, array[(*index, ...)]))
             if (room := room - memory.size) <= 0:
-                room = _assign(parts, device)
+                _assign(parts, device)
+                room = _AT_A_TIME
     _assign(parts, device)
     fill(direct, device)
 
 
-def _assign(parts: list[tuple[Wanted, Any, Any]], device: object) -> int:
+def _assign(parts: list[tuple[Wanted, Any, Any]], device: object) -> None:
     fill([wanted for wanted, _, _ in parts], device)
     while parts:
         _, loaded, view = parts.pop()
         view[...] = loaded
-    return _AT_A_TIME
 
 
 def load_into(

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._files.strict_json import ObjectParser, is_text
+from .._interop.arrays.libraries import Shape
 
 MAX_HEADER_SIZE = 100_000_000
 """The safetensors library's own limit."""
@@ -52,7 +53,6 @@ DTYPES = {
 PAIRED = "F4"
 """An array's element is two of these in a byte, so its last axis is half as long as the header says."""
 
-Shape = tuple[int, ...]
 Form = tuple[str, Shape]
 """A dtype and a shape, as the header has them."""
 

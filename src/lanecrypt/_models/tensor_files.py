@@ -78,4 +78,5 @@ def load_metadata(path: PathLike | Readable, key: DecryptionKey, *, context: Dat
 
 
 def _name(path: object) -> object:
+    """These calls also take a path as bytes."""
     return os.fsdecode(path) if isinstance(path, bytes) else path

@@ -48,27 +48,28 @@ class _Companion:
     def take(self, queue: Queue, start: int, count: int) -> Rows:
         return self.source.take(queue, start, start + count) if self.source else Rows.repeated(self.one, count)
 
-    def beside(self, queue: Queue, start: int, main: Rows, rows: Rows) -> Survey:
+    def survey(self, queue: Queue, start: int, main: Rows, rows: Rows) -> Survey:
         if rows.valid.size and (missing := np.flatnonzero(main.present(queue) & ~rows.present(queue))).size:
             raise ValueError(f"{self.role} is null for row {start + missing[0]}, which is not null itself")
         return Survey(queue, rows, role=self.role)
 
 
 class CipherJob(RowJob):
-    """If it `draws_nonces`, each sealed row begins with its own, and a row whose key is null decrypts to null.
+    """`sealed` rows are those of `encrypt_rows`, and not of `hazmat`.
 
-    If it is to `nullify`, so does a bad row.
+    Each begins with a `header`, which is its own nonce if the cipher takes one, and one whose key is null decrypts to
+    null. If the job is to `nullify`, so does a bad row.
     """
 
     _keyed: KeyedCipher | None = None
 
     def __init__(
-        self, cipher: Cipher, decrypt: bool, *, padded: bool = False, draws_nonces: bool = False, nullify: bool = False,
+        self, cipher: Cipher, decrypt: bool, *, padded: bool = False, sealed: bool = False, nullify: bool = False,
         text: bool = False,
     ) -> None:  # fmt: skip
         self.cipher, self.decrypt, self.padded, self.nullify, self.text = cipher, decrypt, padded, nullify, text
-        self.header, self.lane_limit = cipher.iv_size * draws_nonces, cipher.lane_limit
-        self.serial, self.erases = cipher.is_serial(decrypt), decrypt and draws_nonces
+        self.header, self.lane_limit = cipher.iv_size * sealed, cipher.lane_limit
+        self.serial, self.takes_null_keys = cipher.is_serial(decrypt), decrypt and sealed
         self.measuring = self.forged = False
         self.most_rows = 1 << 23 if cipher.tag_size else 1 << 30  # Only nonces and sums need memory for each row.
         extra, block = self.header + cipher.tag_size, cipher.block_size
@@ -91,10 +92,10 @@ class CipherJob(RowJob):
     def results(self, queue: Queue, start: int, rows: Rows) -> Packed:
         companions, self.forged = (self.key, self.iv, self.aad), False
         given = [each.take(queue, start, rows.count) for each in companions]
-        if self.erases and given[0].valid.size:
+        if self.takes_null_keys and given[0].valid.size:
             rows = _null_with(queue, rows, given[0])
         survey = Survey(queue, rows, self.resize)
-        keys, ivs, aads = (each.beside(queue, start, rows, own) for each, own in zip(companions, given, strict=True))
+        keys, ivs, aads = (each.survey(queue, start, rows, own) for each, own in zip(companions, given, strict=True))
         self._check_sizes(queue, start, survey, keys, ivs)
         if self._keyed is None and self.lane_limit != 0:
             self._keyed = self.cipher.keyed(queue, self.key.one, self.decrypt)
@@ -131,6 +132,7 @@ class CipherJob(RowJob):
         _check_each(queue, start, texts, check_text, block + texts.size_bits % block)
 
     def _without_padding(self, queue: Queue, start: int, survey: Survey, columns: Columns) -> Survey:
+        """The results' sizes come from a first pass, which while `measuring` writes only each row's pad length."""
         rows, self.measuring = survey.rows, True
         _, pads = self.source.library.empty((rows.count,))
         self.drive(queue, survey, {**columns, "out": Rows.even(pads, rows.count, 1)})
@@ -192,16 +194,17 @@ class CipherJob(RowJob):
     def singly(self, queue: Queue, rows: Sequence[Row]) -> None:
         for row in rows:
             with self.device_for_one(queue).queue(*row.values()) as own, CPU.queue() as host:
-                authentic = self.one(own, host, row)
+                authentic = self.as_message(own, host, row)
             if "verdicts" in row:
                 queue.write(row["verdicts"], bytes([authentic]))
                 self.forged |= not authentic
 
-    def one(self, queue: Queue, host: Queue, row: Row) -> bool:
-        """Run a row as a message, and say whether it was authentic."""
-        return self.under(queue, host, row, self.cipher, host.local(row["keys"] if self.key.source else self.key.one))
+    def as_message(self, queue: Queue, host: Queue, row: Row) -> bool:
+        """Run one long row, and say whether it was authentic."""
+        key = host.local(row["keys"] if self.key.source else self.key.one)
+        return self.under_key(queue, host, row, self.cipher, key)
 
-    def under(self, queue: Queue, host: Queue, row: Row, cipher: Cipher, key: Memory) -> bool:
+    def under_key(self, queue: Queue, host: Queue, row: Row, cipher: Cipher, key: Memory) -> bool:
         source, sink, header, iv = row["rows"], row["out"], self.header, queue.read(row["ivs"])
         if self.decrypt and source.size < header + self.cipher.tag_size:
             return False

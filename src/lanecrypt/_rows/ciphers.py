@@ -76,7 +76,7 @@ def _sealed_rows(
             size: int | None = key_memory(key).size
         else:
             size = _first_size(key := source_of(key, "key"))
-        job = CipherJob(_cipher_for(size, deterministic), decrypt, draws_nonces=True, **options)
+        job = CipherJob(_cipher_for(size, deterministic), decrypt, sealed=True, **options)
     return job.call(rows, key, None, aad, None, device)
 
 

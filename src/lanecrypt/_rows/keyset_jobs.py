@@ -25,7 +25,7 @@ _MOST_ROWS = 1 << 22
 class KeysetSealer(CipherJob):
     def __init__(self, ciphers: Mapping[int, Cipher], keyset: Keyset) -> None:
         self.primary = entries_of(keyset)[0]
-        super().__init__(ciphers[key_memory(self.primary.key).size], False, draws_nonces=True)
+        super().__init__(ciphers[key_memory(self.primary.key).size], False, sealed=True)
         self.resize = replace(self.resize, grow=self.resize.grow + len(self.primary.prefix))
         self.most_rows = _MOST_ROWS
 
@@ -34,10 +34,10 @@ class KeysetSealer(CipherJob):
             batch.out = prefixes.bodies(queue, batch.out, self.primary.prefix)
         super().in_lanes(queue, batch)
 
-    def one(self, queue: Queue, host: Queue, row: Row) -> bool:
+    def as_message(self, queue: Queue, host: Queue, row: Row) -> bool:
         prefix = self.primary.prefix
         queue.write(row["out"][: len(prefix)], prefix)
-        return super().one(queue, host, {**row, "out": row["out"][len(prefix) :]})
+        return super().as_message(queue, host, {**row, "out": row["out"][len(prefix) :]})
 
 
 class _Again(Exception):
@@ -45,16 +45,16 @@ class _Again(Exception):
 
 
 class KeysetOpener(CipherJob):
-    """Each row has a slot, which is its key's place among those with a prefix and then those without.
+    """Each row has a slot, which is its key's place among those with a prefix and then the bare ones, which have none.
 
-    As in Tink, a row that its prefix does not open is tried under each key that has none, in case it is chance.
+    As in Tink, a row that its prefix does not open is tried under each bare key, in case it matched by chance.
     """
 
     def __init__(self, ciphers: Mapping[int, Cipher], keyset: Keyset, *, nullify: bool, text: bool) -> None:
         self.ciphers, self.entries = ciphers, entries_of(keyset)
         self.usable = sorted((each for each in self.entries if each.status == "ENABLED"), key=lambda x: not x.prefix)
         self.prefixes, self.keys = [each.prefix for each in self.usable if each.prefix], [*map(_key, self.usable)]
-        super().__init__(ciphers[_key(self.entries[0]).size], True, draws_nonces=True, nullify=nullify, text=text)
+        super().__init__(ciphers[_key(self.entries[0]).size], True, sealed=True, nullify=nullify, text=text)
         self.most_rows, self.overhead = _MOST_ROWS, self.resize.shrink
         self.opened: dict[int, KeyedCipher] = {}
 
@@ -92,12 +92,12 @@ class KeysetOpener(CipherJob):
             self.opened[slot] = self.ciphers[self.keys[slot].size].keyed(queue, self.keys[slot], True)
         return self.opened[slot]
 
-    def one(self, queue: Queue, host: Queue, row: Row) -> bool:
+    def as_message(self, queue: Queue, host: Queue, row: Row) -> bool:
         if (slot := int.from_bytes(queue.read(row["keys"]), "little")) == len(self.usable):
             queue.wipe(row["out"])
             return False
         key, body = self.keys[slot], row["rows"][len(self.usable[slot].prefix) :]
-        return self.under(queue, host, {**row, "rows": body}, self.ciphers[key.size], key)
+        return self.under_key(queue, host, {**row, "rows": body}, self.ciphers[key.size], key)
 
     def on_forgery(self, queue: Queue, rows: Rows, verdicts: Memory) -> None:
         """Give the rows that failed the next key with no prefix. Every such key is tried, the first one last."""

@@ -45,7 +45,7 @@ def lazily(call: Callable[P, T]) -> Callable[P, T]:
 
 
 class _SentKeyset:
-    """A Keyset that can be pickled. Calling it gives the Keyset."""
+    """A Keyset that can be pickled. Calling it gives the Keyset. A partial would show the keys in its repr."""
 
     def __init__(self, keyset: Keyset) -> None:
         self.text = keyset.to_json()

@@ -69,11 +69,8 @@ def match(queue: Queue, rows: Rows, prefixes: Sequence[bytes], slots: Memory, tr
 
 def bodies(queue: Queue, rows: Rows, prefix: bytes = b"") -> Rows:
     """What follows the prefixes of local rows. If one is given, it is written there."""
-    starts, ends, number = (
-        queue.scratch(8 * rows.count),
-        queue.scratch(8 * rows.count),
-        int.from_bytes(prefix, "little"),
-    )
+    starts, ends = queue.scratch(8 * rows.count), queue.scratch(8 * rows.count)
+    number = int.from_bytes(prefix, "little")
     _PASS.launch(
         queue, rows.count, 32 * rows.count, rows=rows, writes=len(prefix), prefix=number, starts=starts, ends=ends
     )

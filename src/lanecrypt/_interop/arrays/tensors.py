@@ -207,14 +207,8 @@ def _by_protocol(value: Any, role: str) -> Tensor:
         return _dlpack(value, role)
     if hasattr(value, "__cuda_array_interface__"):
         return _cuda_array(value, role)
-    raise TypeError(
-        f"{role} must be bytes, a buffer or an array, not {type(value).__name__}"
-        + (
-            "; for many messages, use the calls that end in _rows"
-            if role == "data" and hasattr(value, "__len__")
-            else ""
-        )
-    )
+    advice = "; for many messages, use the calls that end in _rows" * (role == "data" and hasattr(value, "__len__"))
+    raise TypeError(f"{role} must be bytes, a buffer or an array, not {type(value).__name__}{advice}")
 
 
 def c_strides(shape: Shape, item_size: int) -> Shape:

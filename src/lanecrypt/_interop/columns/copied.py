@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from operator import length_hint
 from typing import Any
 
 from numpy.typing import NDArray
 
 from ..._layouts.rows import Rows
-from ..._runtime import Queue, of_array
+from ..._runtime import Queue
 from .sources import ListSource
 
 MOST_CHARACTERS = 8 << 20
@@ -28,21 +27,6 @@ def cuts_by_size(items: NDArray[Any]) -> list[int]:
     return [*cuts, len(items)]
 
 
-class _Window(ListSource):
-    """Part of a longer list, whose errors count from the start of the whole."""
-
-    def __init__(self, items: list[object], role: str, first: int) -> None:
-        super().__init__(items, role)
-        self.first = first
-
-    def _bytes(self, item: object, index: int) -> bytes:
-        return super()._bytes(item, self.first + index)
-
-
 def item_by_item(queue: Queue, items: list[object], role: str, first: int) -> Rows:
     """The slow way, which takes any mixture and names a bad item."""
-    return _Window(items, role, first).batch(queue, 0, len(items))
-
-
-def nullable(queue: Queue, rows: Rows) -> Rows:
-    return replace(rows, valid=of_array(rows.present(queue)))
+    return ListSource(items, role, first).batch(queue, 0, len(items))

@@ -1,4 +1,4 @@
-"""The interface between a kind of user rows and the row calls, and its two simplest kinds."""
+"""The interface between a kind of user rows and the row calls, and its simplest kinds: arrays, Ragged and lists."""
 
 from __future__ import annotations
 
@@ -126,8 +126,9 @@ class ListSource(Source):
     _BATCH, _BATCH_SIZE = 1 << 16, 16 << 20
     library = BUFFERS
 
-    def __init__(self, items: Sequence[object], role: str) -> None:
-        self.items, self.count, self.role = items, len(items), role
+    def __init__(self, items: Sequence[object], role: str, first: int = 0) -> None:
+        """If they are part of a longer column, errors count from `first`."""
+        self.items, self.count, self.role, self.first = items, len(items), role, first
 
     def cuts(self) -> Sequence[int]:
         """A batch is a copy, so both its rows and its bytes are limited. An item that crosses a limit goes alone."""
@@ -155,6 +156,7 @@ class ListSource(Source):
         return Rows.packed(of_bytes(b"".join(messages)), of_array(offsets), valid=valid)
 
     def _bytes(self, item: object, index: int) -> bytes:
+        index += self.first
         if isinstance(item, str) and may_be_text(self.role):
             try:
                 return item.encode()

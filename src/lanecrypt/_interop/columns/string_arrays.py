@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -11,11 +12,12 @@ from numpy.typing import NDArray
 
 from ..._layouts.rows import Rows
 from ..._runtime import Queue, of_array, of_bytes
+from ..arrays.data import exact
 from ..arrays.libraries import NUMPY
 from ..arrays.tensors import describe
 from .arrow import BATCH, ArrowColumn, even_cuts, pyarrow
 from .chunked import check_kind
-from .copied import MOST_CHARACTERS, cuts_by_size, item_by_item, nullable
+from .copied import MOST_CHARACTERS, cuts_by_size, item_by_item
 from .packed import Packed
 from .ragged import Ragged
 from .results import OneArray, total_size
@@ -57,10 +59,9 @@ class _Bytes(_Strings):
     """The S dtype, in place."""
 
     def __init__(self, array: NDArray[Any], role: str) -> None:
-        if not may_be_text(role):
-            raise TypeError(f"{role} has NumPy's S dtype, which drops trailing zero bytes; use uint8 or bytes")
         super().__init__(array, role)
-        self.memory, self.library = describe(array).memory.parts[0], OneArray(self.count, lambda: array.nbytes)
+        tensor = (describe if may_be_text(role) else exact)(array, role)
+        self.memory, self.library = tensor.memory.parts[0], OneArray(self.count, lambda: array.nbytes)
 
     def batch(self, queue: Queue, start: int, stop: int) -> Rows:
         part = self.array[start:stop]
@@ -113,7 +114,7 @@ class _Variable(_Strings):
             rows = ArrowColumn(pyarrow().array(part)).all()
         else:
             rows = item_by_item(queue, [x if isinstance(x, str) else None for x in part.tolist()], self.role, start)
-        return nullable(queue, rows) if self.nullable else rows
+        return replace(rows, valid=of_array(rows.present(queue))) if self.nullable else rows
 
 
 @cache

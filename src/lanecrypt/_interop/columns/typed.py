@@ -31,6 +31,8 @@ _SPELLINGS = {
     "uuid": "-".join(f"[0-9a-fA-F]{{{stop - start}}}" for start, stop in _UUID_GROUPS),
 }
 """Arrow would read more, such as 007 and 0x7 for 7, and so lose what was written."""
+_PLAIN_TYPES = "integer", "boolean", "date", "decimal"
+_EXTENSIONS = {"arrow.uuid": "uuid", "arrow.bool8": "boolean"}
 
 _FOR_FLOATS = (
     "a float has no one text, and 1001.0 would not match 1001. If these are whole numbers that a null has turned into "
@@ -58,14 +60,10 @@ def family_of(kind: Any) -> str | None:
         return family_of(kind.value_type)
     if name := getattr(kind, "extension_name", None):
         stored = family_of(kind.storage_type)
-        return {"arrow.uuid": "uuid", "arrow.bool8": "boolean"}.get(
-            name, stored if stored in ("text", "bytes") else None
-        )
+        return _EXTENSIONS.get(name, stored if stored in ("text", "bytes") else None)
     if (text := holds_text(kind)) is not None:
         return "text" if text else "bytes"
-    return next(
-        (name for name in ("integer", "boolean", "date", "decimal") if getattr(types, f"is_{name}")(kind)), None
-    )
+    return next((name for name in _PLAIN_TYPES if getattr(types, f"is_{name}")(kind)), None)
 
 
 def as_text(array: Any) -> Any:
