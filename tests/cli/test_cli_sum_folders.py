@@ -42,6 +42,20 @@ def test_folders_are_walked_in_the_order_of_bytes(run):
     assert run("sum -r top/empty") == (0, b"", b"")
 
 
+def test_little_is_read_of_a_large_file_before_it_is_handed_on(run, monkeypatch):
+    def counted(descriptor, size, real=os.read):
+        amounts.append(len(data := real(descriptor, size)))
+        return data
+
+    sizes, amounts = (0, 8191, 8192, 8193, 65536, 131071, 131072, 300_000), []
+    for size in sizes:
+        Path(f"top/empty/{size:06}").write_bytes(os.urandom(size))
+    wanted = sums(*(f"top/empty/{size:06}" for size in sizes))
+    monkeypatch.setattr(os, "read", counted)
+    assert run("sum -r top/empty") == (0, wanted, b"")
+    assert sum(amounts) == sum(sizes[:-2]) + 2 * 8192
+
+
 def test_links_are_followed(run):
     Path("links").mkdir()
     for name, target in ("1", "a/deep"), ("2", "B"), ("3", "a/deep"):

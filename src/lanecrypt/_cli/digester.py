@@ -32,6 +32,8 @@ _PIECE = 1 << 20
 _WORTH_A_THREAD = 128 << 10
 _SMALL_READ = 64 << 10
 """For much more, malloc would map and unmap memory at each read."""
+_FIRST_READ = 8 << 10
+"""To read a file of less is quicker than to ask its size."""
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _WORTH_LANES, _LONGEST_RUN, _RUN_SECONDS = 16, 256, 0.05
 _WORTH_MAPPING, _WINDOW = 4 << 20, 128 << 20
@@ -158,9 +160,10 @@ def _read_small(source: Source) -> bytes | None:
                 return None
         descriptor, data = os.open(source, _READ_ONLY), b""
         try:
-            while more := os.read(descriptor, _SMALL_READ):  # In /proc, a short read is not the end.
+            # In /proc, a short read is not the end, and the size is no guide.
+            while more := os.read(descriptor, _SMALL_READ if data else _FIRST_READ):
                 data += more
-                if len(data) >= _WORTH_A_THREAD:
+                if (os.fstat(descriptor).st_size if len(data) == _FIRST_READ else len(data)) >= _WORTH_A_THREAD:
                     return None
         finally:
             os.close(descriptor)
