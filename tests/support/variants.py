@@ -23,6 +23,7 @@ _KEYINGS = (False, True), (False, False), (True, False)
 _VARIANTS = {
     "chain": product(_CHAINS),
     "hash_rows": ((*each, *shape) for each in product(_CHAINS, _BOTH) for shape in _SHAPES),
+    "hmac_rows": ((each, windowed) for windowed in _BOTH for each in _CHAINS),
     "parsha_leaves": product((0, 128, 256)),
     "gather": product((1, 2, 4, 8, 16)),
     "transpose": product((1, 2, 4, 8, 16)),
@@ -78,4 +79,6 @@ def variants_of(name, gpu=True):
     length = sum(each.kind is each.POSITIONAL_ONLY for each in parameters) - 1
     listed = VARIANTS.get(name, [()])
     assert all(len(variant) == length for variant in listed), f"list the variants of {name} in variants.py"
-    return [variant for variant in listed if gpu or name != "hash_rows" or variant[2:] == _SHAPES[0]]
+    if gpu or name not in ("hash_rows", "hmac_rows"):
+        return listed
+    return [variant for variant in listed if variant[2:] == _SHAPES[0] or variant[1:] == (False,)]
