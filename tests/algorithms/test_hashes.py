@@ -277,7 +277,7 @@ def test_a_million_rows_of_one_width(device, name):
     assert np.array_equal(lc.digest_rows(distinct[picks], name, device=device), expected[picks])
 
 
-@on_paths(["md5", "hmac-sha256", "sha512", "sha3-256", "hmac-sha3-512"], paths=["opencl", "cuda"])
+@on_paths(["md5", "hmac-sha256", "sha512"], paths=["opencl", "cuda"])
 @pytest.mark.parametrize("width", [7, pytest.param(56, marks=pytest.mark.slow), 64, 600])
 def test_gpu_kernels_for_one_width(device, name, width, monkeypatch):
     monkeypatch.setattr("lanecrypt._algorithms.chains.engine._WORTH_SPECIALISING", 1)

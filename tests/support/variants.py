@@ -14,16 +14,19 @@ from lanecrypt._primitives import md5, sha1, sha2, sha3
 from lanecrypt._runtime import Kernel
 
 _CHAINS = sha2.SHA256, md5.MD5, sha1.SHA1, sha2.SHA224, sha2.SHA384, sha2.SHA512
-_CHAINS += sha3.SHA3_224, sha3.SHA3_256, sha3.SHA3_384, sha3.SHA3_512
+_SPONGES = sha3.SHA3_224, sha3.SHA3_256, sha3.SHA3_384, sha3.SHA3_512
 _AES_SIZES, _BOTH = (16, 24, 32), (False, True)
 _SHAPES = (128, None, False), (128, 55, False), (512, None, False), (128, None, True), (512, None, True)
 _KEYINGS = (False, True), (False, False), (True, False)
 """Whether rows have their own keys, and whether long ones are summed."""
 
 _VARIANTS = {
-    "chain": product(_CHAINS),
-    "hash_rows": ((*each, *shape) for each in product(_CHAINS, _BOTH) for shape in _SHAPES),
-    "hmac_rows": ((each, windowed) for windowed in _BOTH for each in _CHAINS),
+    "chain": product(_CHAINS + _SPONGES),
+    "hash_rows": [
+        *((*each, *shape) for each in product(_CHAINS, _BOTH) for shape in _SHAPES),
+        *product(_SPONGES, _BOTH, [128], [None], _BOTH),
+    ],
+    "hmac_rows": ((each, windowed) for windowed in _BOTH for each in _CHAINS + _SPONGES),
     "parsha_leaves": product((0, 128, 256)),
     "gather": product((1, 2, 4, 8, 16)),
     "transpose": product((1, 2, 4, 8, 16)),

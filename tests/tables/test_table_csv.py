@@ -246,6 +246,12 @@ def test_the_output_may_not_be_an_input(table, output):
     assert "input" in table.fails(f"in.csv {output} --encrypt email {KEYED}")
 
 
+def test_sha3_as_hashlib_spells_it(table):
+    write(saved([["a", "b"], ["x", "y"]]))
+    table(f"in.csv out.csv --hash a --hmac b --algorithm sha3_256 {HMAC_KEYED}")
+    assert read("out.csv")[1] == [hashed("x", "sha3_256"), keyed("y", "sha3_256")]
+
+
 def test_all_the_actions_at_once(table, device_name):
     write(saved([["a", "b", "c", "d"], ["x", "y", "zé", b64(sealed("w,"))], ["1", "", "", ""]]))
     actions = "--hash a --hash a --hmac b --encrypt c --decrypt d --algorithm SHA-1"

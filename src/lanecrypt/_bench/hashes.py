@@ -17,6 +17,8 @@ import lanecrypt as lc
 from .._algorithms import HASHES
 from .._runtime.threads import thread_count
 from .job import KEY, MIB, Case, Job, Peer, Setting, samples
+from .limit_kernels import STEPS
+from .limits import _LOGIC
 from .plain import copies
 from .rows import SHAPES, Table, ragged_offsets, row_of, table
 
@@ -28,6 +30,8 @@ _POLARS_HASH = {
     "hmac-sha256": ("chash", "hmac_sha256"),
     "blake3": ("chash", "blake3"),
 }
+_KECCAK_GATES = 24 * 180
+"""On 32-bit halves, a round has 80 for theta, 48 for rho, 50 for chi and 2 for iota."""
 
 
 def cases() -> Iterator[Case]:
@@ -98,9 +102,25 @@ def _loop(reference: Reference, given: Table) -> Peer:
     return Peer(f"{reference.name} loop", lambda: list(map(digest, messages)), sum(map(len, messages)), len(messages))
 
 
+def _keccak_gates(algorithm: str, setting: Setting, given: Table) -> Peer:
+    """As many logic instructions as the rows' permutations need, and nothing else."""
+    engine, offsets, turns = HASHES[algorithm], given.offsets, 64
+    if isinstance(offsets, range):
+        whole_blocks = given.count * (offsets.step // engine.block_size)
+    else:
+        whole_blocks = int((np.diff(offsets) // engine.block_size).sum())
+    threads = -(-_KECCAK_GATES * (whole_blocks + given.count * (1 + engine.keyed)) // (turns * STEPS))
+    queue = setting.cleanup.enter_context(setting.home.device.queue())
+    call = partial(_LOGIC.launch, queue, threads, 0, turns=turns, out=queue.scratch(4 * threads))
+    return Peer("its gates alone", call, given.data.size, given.count, waits=True)
+
+
 def _rows(algorithm: str, shape: str, setting: Setting) -> Job:
     reference, given, width = Reference(algorithm), table(setting, shape), HASHES[algorithm].digest_size
     out = setting.home.room(given.count, width)
+    peers = copies(setting, given.data.size) + [partial(_loop, reference, given)] * reference.is_outside
+    if "sha3-" in algorithm and "ptx" in setting.home.device.target.features:
+        peers.append(partial(_keccak_gates, algorithm, setting, given))
 
     def is_right(result: Any) -> bool:
         indices = samples(given.count)
@@ -112,7 +132,7 @@ def _rows(algorithm: str, shape: str, setting: Setting) -> Job:
         reference.name,
         given.data.size,
         given.count,
-        copies(setting, given.data.size) + [partial(_loop, reference, given)] * reference.is_outside,
+        peers,
     )
 
 

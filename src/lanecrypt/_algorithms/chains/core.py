@@ -14,8 +14,8 @@ from ..._kernels.access import either
 from ..._kernels.lanes import Lanes
 from ..._primitives.chained import ChainedHash
 
-CORES: dict[type[ChainedHash], Callable[..., Core]] = {}
-"""For each construction, what makes its Core from `(algorithm, target, many=)`."""
+CORES: dict[type[ChainedHash], type[Core]] = {}
+"""Each construction enters its own."""
 
 
 def state_size(algorithm: ChainedHash) -> int:
@@ -26,10 +26,18 @@ def state_size(algorithm: ChainedHash) -> int:
 class Core(ABC):
     """The fastest way that a target has to fold in the blocks of one message, or of many."""
 
+    unrolled = True
+    """Whether the rounds are spelled out. Then constant padding folds into them, and they strain a GPU's cache."""
+
     def __init__(self, algorithm: ChainedHash, target: Target, *, many: bool, lanes: Lanes | None = None) -> None:
         self.algorithm = algorithm
         self.lanes = lanes or Lanes(algorithm.bits, max(target.vector_bits // algorithm.bits, 1) if many else 1)
         self.vectors = -(-len(algorithm.initial) // self.lanes.span)
+
+    @classmethod
+    def cost(cls, algorithm: ChainedHash) -> int:
+        """As an Engine's."""
+        return 3
 
     @abstractmethod
     def compress(self, state: Sequence[Word], block: Sequence[Word]) -> list[Word]: ...

@@ -22,10 +22,10 @@ from ..answers import Answer
 from ..batch import Batch
 from ..engine import Allocate, Engine, HashState, spelled
 from . import kernels
-from .core import state_size
+from .core import CORES, Core, state_size
 
 _LONGEST_LAUNCH = 1 << 20
-"""One GPU thread hashes tens of megabytes a second, and a launch must stay well under 100 ms."""
+"""At SHA-2's cost, one GPU thread hashes tens of megabytes a second, and a launch must stay well under 100 ms."""
 _WORTH_SPECIALISING = 1 << 18
 """This many rows of like size get a GPU kernel of their own."""
 
@@ -34,11 +34,16 @@ def _in_hashlib(algorithm: ChainedHash) -> str:
     return algorithm.name.replace("-", "_")
 
 
+def _bytes_a_launch(algorithm: ChainedHash) -> int:
+    size = _LONGEST_LAUNCH * Core.cost(algorithm) // CORES[type(algorithm)].cost(algorithm)
+    return size - size % algorithm.block_size
+
+
 def absorb(
     queue: Queue, algorithm: ChainedHash, state: Memory, data: Memory, before: int = 0, final: bool = False
 ) -> None:
     """Fold local blocks into a local state. If they are `final`, they may end in part of one."""
-    step = _LONGEST_LAUNCH - _LONGEST_LAUNCH % algorithm.block_size
+    step = _bytes_a_launch(algorithm)
     for at in range(0, data.size or final, step):
         last, part = final and at + step >= data.size, data[at : at + step]
         _CHAIN.launch(queue, 1, 0, algorithm=algorithm, state=state, data=part, before=before + at, final=last)
@@ -129,9 +134,11 @@ class Chained(Engine):
 
     serial = writes_views = True
 
-    def __init__(self, algorithm: ChainedHash, keyed: bool, answers: Sequence[Answer] = (), cost: int = 3) -> None:
+    def __init__(self, algorithm: ChainedHash, keyed: bool, answers: Sequence[Answer] = ()) -> None:
         self.algorithm, self.keyed, self.name = algorithm, keyed, "hmac-" * keyed + algorithm.name
-        self.digest_size, self.block_size, self.cost = algorithm.digest_size, algorithm.block_size, cost
+        self.digest_size, self.block_size = algorithm.digest_size, algorithm.block_size
+        self.core = CORES[type(algorithm)]
+        self.cost = self.core.cost(algorithm)
         self.answers = [each for each in answers if each.algorithm == self.name]
 
     def check_key(self, key: Memory | None) -> None:
@@ -155,14 +162,14 @@ class Chained(Engine):
 
     def rows(self, queue: Queue, batch: Batch, key: Memory | None, as_hex: bool) -> None:
         rows, survey, threads, width = batch.rows, batch.survey, 128, None
-        turns = windows(queue, survey.longest, _LONGEST_LAUNCH)
+        turns = windows(queue, survey.longest, _bytes_a_launch(self.algorithm))
         if self.keyed and key is None:
             keys, hashed = Survey(queue, batch.keys), NOTHING
             if keys.longest > self.block_size:
                 hashed = queue.scratch(self.digest_size * rows.count)
                 Chained(self.algorithm, False).rows(queue, Batch(keys, keys.rows, Rows.repeated(hashed)), None, False)
             return self.launch(queue, _HMAC_ROWS, batch, as_hex, turns, keys=batch.keys, hashed=hashed)
-        if survey.rows.count >= _WORTH_SPECIALISING and queue.device.target.gpu:
+        if self.core.unrolled and survey.rows.count >= _WORTH_SPECIALISING and queue.device.target.gpu:
             # Warps that start together on rows of one length stay together, and so share the instruction cache.
             threads = 512 if survey.longest > 4 * self.block_size and not survey.uneven else threads
             width = (

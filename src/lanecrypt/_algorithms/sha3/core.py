@@ -7,12 +7,19 @@ from collections.abc import Sequence
 from ..._ir.control import Variables, loop
 from ..._ir.memory import table
 from ..._ir.words import Value, Word, select, word
+from ..._primitives.chained import ChainedHash
 from ..._primitives.sha3 import ROUND_CONSTANTS, Sponge, State, rnd
 from ..chains.core import Core, Padding
 
 
 class Absorber(Core):
     algorithm: Sponge
+    unrolled = False
+
+    @classmethod
+    def cost(cls, algorithm: ChainedHash) -> int:
+        """A permutation takes the same time whatever the rate."""
+        return 450 // algorithm.block_size
 
     def compress(self, state: Sequence[Word], block: Sequence[Word]) -> list[Word]:
         return [word(x) for x in self.algorithm.absorb(state, block, _keccak_f_in_a_loop)]

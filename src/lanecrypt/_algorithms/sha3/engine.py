@@ -10,9 +10,4 @@ from .core import Absorber
 
 CORES[sha3.Sponge] = Absorber
 _SPONGES = sha3.SHA3_224, sha3.SHA3_256, sha3.SHA3_384, sha3.SHA3_512
-_PERMUTATION_COST = 450
-ENGINES = [
-    Chained(sponge, keyed, ANSWERS, _PERMUTATION_COST // sponge.block_size)
-    for keyed in (False, True)
-    for sponge in _SPONGES
-]
+ENGINES = [Chained(sponge, keyed, ANSWERS) for keyed in (False, True) for sponge in _SPONGES]
