@@ -145,6 +145,15 @@ def test_own_keys_in_a_column_or_an_expression():
     assert frame.select(lc.digest_rows(pl.col("row"), name, key=pl.col("key"), hex=True))["row"].to_list() == expected
 
 
+def test_own_keys_that_are_brought_in_batches_for_a_column_of_views(monkeypatch):
+    pl = pytest.importorskip("polars")
+    monkeypatch.setattr("lanecrypt._rows.batches.PIECE", 100)
+    messages, data, name = messages_of(range(20)), array_of(noise(1280))[::2], "hmac-sha3-256"
+    expected = under_own_keys(messages, name, listed(data.reshape(20, 32)))
+    keys = lc.Ragged(data, np.arange(21) * 32)
+    assert lc.digest_rows(pl.Series(messages), name, key=keys, hex=True).to_list() == [x.hex() for x in expected]
+
+
 def test_own_keys_must_match_the_rows_and_an_array_is_one_key():
     rows, name, block = [b"a", b"b"], "hmac-sha3-256", matrix(2, 32)
     assert lc.digest_rows(rows, name, key=block) == references.digests(rows, name, block.tobytes())

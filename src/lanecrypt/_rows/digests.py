@@ -20,6 +20,7 @@ from .._public import public
 from .._runtime import CPU, Device, Memory, Queue
 from .._runtime.threads import in_parallel
 from ..typing import Data, DeviceLike, KeyLike, Native, RowsLike
+from .batches import is_local
 from .cipher_job import _Companion
 from .driver import Row, RowJob
 from .lazy import lazily
@@ -68,7 +69,8 @@ class _DigestJob(RowJob):
             inputs += self.keys.memory, keys.starts, keys.ends, keys.valid
         result = results_for(queue, self.source, survey, width, self.output, *inputs)
         columns["out"] = result.rows
-        if self.source.wants_views and self.engine.writes_views and self.in_one_launch(queue, survey):
+        whole = self.in_one_launch(queue, survey) and (not self.keys or is_local(queue, columns["keys"]))
+        if self.source.wants_views and self.engine.writes_views and whole:
             _, result.views = self.source.library.empty((VIEW_SIZE * rows.count,))
             columns["views"] = Rows.even(result.views, rows.count, VIEW_SIZE)
         self.drive(queue, survey, columns)
