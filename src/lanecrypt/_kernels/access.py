@@ -208,7 +208,7 @@ class Tile:
 
     def load(self, data: Pointer, at: Word, whole: bool = False) -> list[Word]:
         """`at` is the tile's offset plus `start`. `whole` promises that plain loads will do."""
-        if self.held == 16:
+        if self.held == 16 and not whole:
             return [read(data, at, 16)]
         self._prefetch(data, at)
 
@@ -225,15 +225,17 @@ class Tile:
         plain, like = True if whole else self._plain(data, at), [zeros(self.register)] * self.registers
         return either(plain, lambda: get(data.slice(at, 0), self.team * self.register), piecemeal, like)
 
-    def load_beside(self, data: Pointer, at: Word, work: Callable[[], list[Word]]) -> tuple[list[Word], list[Word]]:
-        """The tile, and the work's result. The load starts first, unless the work needs the registers."""
-        if self.registers < 8 or not self.gpu:
-            return self.load(data, at), work()
+    def load_beside(
+        self, work: Callable[[], list[Word]], data: Pointer, at: Word, whole: bool
+    ) -> tuple[list[Word], list[Word]]:
+        """The tile, and the work's result. The load starts first, unless a GPU's work needs the registers."""
+        if self.registers == 1 or not self.gpu:
+            return self.load(data, at, whole), work()
         result = work()
-        return self.load(data, at), result
+        return self.load(data, at, whole), result
 
     def store(self, data: Pointer, at: Word, vectors: list[Word], whole: bool = False) -> None:
-        if self.held == 16:
+        if self.held == 16 and not whole:
             return write(data, at, vectors[0])
         self._prefetch(data, at)
 

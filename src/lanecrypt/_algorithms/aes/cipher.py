@@ -35,8 +35,8 @@ class AesCipher(BlockCipher):
         return aes_core(target, self.key_size, decrypt, own_keys=own_keys)
 
     def message_cores(self, target: Target, decrypt: bool) -> list[Core]:
-        """In a mixed team, a thread's blocks are a multiple of 256 apart, as they are in a whole group."""
-        if mixed := mixes(target, target.shared_size):
+        """Decryption gains nothing from mixing. In a mixed team, a thread's blocks are a multiple of 256 apart, as they are in a whole group."""
+        if mixed := not decrypt and mixes(target, target.shared_size):
             group_of(MIXED_THREADS, team=BITSLICED_THREADS)
         else:
             group_of(256 if only_bitsliced(target) else 1024, team=32)

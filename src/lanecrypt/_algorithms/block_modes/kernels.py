@@ -30,45 +30,50 @@ def cipher_blocks(
     cores = cipher.message_cores(target, decrypt)
     tiles = [Tile(target, core.register, core.registers) for core in cores]
     schedules = [None if own_keys else core.shared_keys(keys) for core in cores]
-    for which, firsts in _share_out(tiles, word(source.size), leaving):
+    for which, whole, firsts in _share_out(tiles, source, sink, leaving):
         core, tile, schedule = cores[which], tiles[which], schedules[which]
         # A thread's blocks are a multiple of 256 apart, so the last byte of its counter never changes.
         keystream = core.keystream(schedule, iv.load(0, 32, 4), 14) if mode == "ctr" else None
         for first in firsts:
             at = first + tile.start
             if keystream:
-                blocks, stream = tile.load_beside(source, at, partial(keystream, count.to(32) + (at >> 4).to(32)))
-                result = xor(blocks, stream)
+                stream = partial(keystream, count.to(32) + (at >> 4).to(32))
+                result = xor(*tile.load_beside(stream, source, at, whole))
             else:
-                blocks = tile.load(source, at)
+                blocks = tile.load(source, at, whole)
                 result = core.apply(blocks, schedule or core.own_keys([tile.load(block_keys, at)]))
             if mode == "cbc":
                 size, previous = cipher.block_size // 4, tile.load(source, at - cipher.block_size)
                 opening = join([iv.load(0, 32, size), blocks[0]])[: blocks[0].lanes]
                 result = xor(result, [select(at == 0, opening, previous[0]), *previous[1:]])
-            tile.store(sink, at, result)
+            tile.store(sink, at, result, whole)
 
 
-def _share_out(tiles: Sequence[Tile], size: Word, leaving: Word) -> Iterator[tuple[int, Iterator[Word]]]:
-    """Each core that this team uses, with where its tiles start.
+def _share_out(
+    tiles: Sequence[Tile], source: Pointer, sink: Pointer, leaving: Word
+) -> Iterator[tuple[int, bool, Iterator[Word]]]:
+    """Each core that this team uses, whether its tiles are all whole and aligned, and where they start.
 
-    Of two cores, the second has wide tiles, and the group's first team uses it. It is slow to finish one, so the
-    group's last `leaving` go to the first core, which takes each in narrow tiles.
+    Two cores take turns at the second's wide tiles, which the first does in narrow ones. Only the group's first team
+    uses the second core, and as that is slow to finish a tile, not for the last `leaving`. Together they are bound by
+    the rate of instructions, so they leave whatever needs a test of its bounds to a last pass of the first core.
     """
     if len(tiles) == 1:
-        yield 0, items(tiles[0].size)
+        yield 0, False, items(tiles[0].size)
         return
-    (narrow, wide), (start, stop), turns = (tile.size for tile in tiles), share(), Turns()
+    (narrow, wide), (start, stop), (team, team_count) = (tile.size for tile in tiles), share(), teams()
+    current().unit, turns, size = wide, Turns(), word(source.size)
+    plain = select((source.address() | sink.address()) & 15 == 0, minimum(size // wide, stop) - start, 0)
 
     def wide_tiles(leaving: Value) -> Iterator[Word]:
-        return ((start + turn) * wide for turn in turns.take(stop - start, leaving))
+        return ((start + turn) * wide for turn in turns.take(plain, leaving))
 
-    current().unit = wide
     turns.start()
     barrier()
-    with when(teams()[0] == 0):
-        yield 1, wide_tiles(leaving)
-    yield 0, (at for first in wide_tiles(0) for at in loop(first, minimum(first + wide, size), narrow))
+    with when(team == 0):
+        yield 1, True, wide_tiles(leaving)
+    yield 0, True, (first + at.to(64) for first in wide_tiles(0) for at in loop(0, wide, narrow))
+    yield 0, False, loop((start + plain) * wide + team * narrow, minimum(stop * wide, size), team_count * narrow)
 
 
 class _Stage:
