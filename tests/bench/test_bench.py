@@ -17,6 +17,7 @@ from lanecrypt._bench.stock import Home, Stock, read
 from lanecrypt._cli import main
 from lanecrypt._cli.bench import parse_size
 from lanecrypt._runtime import CPU, find
+from lanecrypt._runtime import device as devices
 
 MIB = 1 << 20
 
@@ -137,6 +138,14 @@ def test_deleting_the_earlier_file_is_not_timed(bench, monkeypatch):
 def test_uneven_rows_stay_within_half_of_their_width():
     sizes = np.diff(rows.ragged_offsets(Setting(MIB, Home(Stock(), CPU), None, ExitStack()), "4096-uneven"))
     assert 2048 <= sizes.min() < sizes.max() <= 6144 and MIB - 6144 < sizes.sum() <= MIB and (sizes % 2).any()
+
+
+def test_a_device_can_do_without_a_feature(bench, monkeypatch):
+    targets = set()
+    monkeypatch.setattr(devices, "OBSERVERS", [lambda queue: targets.add(queue.device.target)])
+    bench("aes-128-ctr", "--without", "aes")
+    assert any("aes" not in each.features for each in targets)
+    assert main(["bench", "--without", "tables"]) == 1
 
 
 def test_short_bytes_are_marked_as_delegated(bench):

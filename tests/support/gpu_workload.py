@@ -2,15 +2,25 @@
 
 import random
 import sys
+from unittest import mock
 
 import cupy
 import numpy as np
 
 import lanecrypt as lc
 from lanecrypt import hazmat
+from lanecrypt._algorithms.block_modes import cipher as block_modes
+from lanecrypt._algorithms.gcm import aead as gcm
 from lanecrypt._runtime import find
 
 noise = random.Random(0).randbytes
+
+
+def with_bitsliced_warps(data, key, device):
+    """They would leave so little to the tables."""
+    with mock.patch.object(block_modes._Keyed, "leaving", 0), mock.patch.object(gcm.BY_KEY_SIZE[32], "leaving", 0):
+        hazmat.encrypt(data, "aes-256-ctr", key, iv=key[:16], device=device)
+        assert lc.decrypt(lc.encrypt(data, key, device=device), key, device=device) == data
 
 
 def tables(device):
@@ -23,6 +33,7 @@ def tables(device):
         hazmat.decrypt(data, "aes-256-ecb", key, device=device)
         hazmat.decrypt_rows(rows, "aes-256-ecb", keys, device=device)
         lc.encrypt(data, key, device=device)
+        with_bitsliced_warps(data, key, device)
         lc.encrypt_rows([*rows, data], key, device=device)
         for siv_key in fill(64), [each * 2 for each in keys]:
             lc.encrypt_rows(rows, siv_key, deterministic=True, device=device)
@@ -53,6 +64,10 @@ def everything(device):
         sealed = hazmat.encrypt_rows(some, cipher, keys, iv=ivs, **options)
         assert hazmat.decrypt_rows(sealed, cipher, keys, iv=ivs, **options) == some
     assert lc.decrypt(lc.encrypt(long, key, device=device), key, device=device) == long
+    with_bitsliced_warps(noise(9_000_001), key, device)
+    bitsliced = find(device).restricted(features=frozenset({"ptx"}))
+    with_bitsliced_warps(long, key, bitsliced)
+    lc.encrypt_rows(rows, key, device=bitsliced)
     identity = lc.age.Identity.generate()
     for shift in 0, 1, 4, 8:
         sealed, opened = (cupy.empty(size, "uint8")[shift:] for size in (140_000, 133_120 + shift))

@@ -232,6 +232,7 @@ def test_a_column_moves_to_the_newest_key(table, action, first, suffix):
     write({"id": [1, 2], "born": [date.max, None], "rank": rank})
     names, aad = ["born", "rank"], "--aad-column id" * (action == "--encrypt")
     table(f"in.parquet 1.{suffix} {each(action, names)} {aad} --key-file {first}")
+    assert "name of a key file is empty" in table.fails(f"1.{suffix} 2.{suffix} --rotate born --key-file=")
     assert "needs a keyset" in table.fails(f"1.{suffix} 2.{suffix} --rotate born --key-file {first}")
     assert (
         main(["keygen", "--rotate", first, "-o", "2.json"])

@@ -109,6 +109,8 @@ def table(
     source = "/dev/stdin" if source_name == "-" else source_name
     target = "/dev/stdout" if target_name == "-" else target_name
     keyring, files = Keyring(identity, passphrase_file), (key_file, token_key_file, hmac_key_file)
+    if "" in files:
+        raise ValueError("the name of a key file is empty; is a variable unset?")
     _check_key_files([*filter(None, files), *keyring.files], source, target, scheduler)
     keys = GivenKeys(*(file and _KeyFile.of(file, keyring, scheduler is not None) for file in files))
     bar = partial(progress, os.path.basename(source.rstrip("/")).partition("?")[0])

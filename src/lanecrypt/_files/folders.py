@@ -66,7 +66,11 @@ def listing(folder: Place) -> Listing:
     return found
 
 
-def walk(top: str, on_empty: Callable[[str], object] = lambda path: None) -> Iterator[tuple[str, Found]]:
+def ignore(news: object) -> None:
+    """The callback of a caller that does not follow the work."""
+
+
+def walk(top: str, on_empty: Callable[[str], object] = ignore) -> Iterator[tuple[str, Found]]:
     """The paths under a folder, depth first, in the order of each name's bytes. Links are followed.
 
     It opens only folders, and goes on after an error. `on_empty` is given each empty folder below the top.

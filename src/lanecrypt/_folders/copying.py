@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from .._errors import Error, naming
-from .._files.folders import Draft, listing, make_folder, new_folder, place_of
+from .._files.folders import Draft, ignore, listing, make_folder, new_folder, place_of
 from .._files.locations import reading
 from .._messages.files import write_fully
 from .._messages.formats import reader_for, reporting, writer_for
@@ -35,7 +35,7 @@ def encrypt_folder(
 
 def seal_folder(
     source: PathLike, target: PathLike, key: object, context: object, device: object, sync: bool = False,
-    advance: Callable[[int], object] = int,
+    advance: Callable[[int], object] = ignore,
 ) -> None:  # fmt: skip
     format_ = key_file_format(writer_for, key, context)
     chosen, folder = place(device, NOTHING), place_of(source, "source")
@@ -72,7 +72,7 @@ def decrypt_folder(
 
 def open_folder(
     source: PathLike, target: PathLike, key: object, names: Iterable[str] | None, context: object, device: object,
-    sync: bool = False, advance: Callable[[int], object] = int,
+    sync: bool = False, advance: Callable[[int], object] = ignore,
 ) -> None:  # fmt: skip
     format_ = key_file_format(reader_for, key, context)
     chosen, folder = place(device, NOTHING), place_of(source, "source")
@@ -85,7 +85,7 @@ def open_folder(
 
 
 def copy_out(
-    sealed: SealedFolder, paths: Iterable[str], draft: Draft, device: Device, advance: Callable[[int], object] = int
+    sealed: SealedFolder, paths: Iterable[str], draft: Draft, device: Device, advance: Callable[[int], object] = ignore
 ) -> None:
     for path in paths:
         with ExitStack() as stack:

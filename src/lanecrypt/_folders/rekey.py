@@ -9,7 +9,7 @@ from functools import partial
 
 from .._errors import naming
 from .._files.descriptors import names_descriptor
-from .._files.folders import Place, is_folder, listing, place_of, renamed_to
+from .._files.folders import Place, ignore, is_folder, listing, place_of, renamed_to
 from .._files.locations import is_name, reading, writing
 from .._keys import fetched
 from .._messages.chunked import Format
@@ -45,7 +45,7 @@ def rekey(
     whoever could open an earlier copy can open this one. `context` is that of whichever side is Cobblestone, unless
     the new one has a `new_context`. Armor is kept from age to age, unless `armor` says otherwise.
     """
-    change_keys(path, old, new, context, new_context, armor, reencrypt, device, int)
+    change_keys(path, old, new, context, new_context, armor, reencrypt, device, ignore)
 
 
 def change_keys(

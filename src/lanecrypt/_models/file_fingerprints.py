@@ -11,7 +11,7 @@ from typing import Any
 
 from .._algorithms.blake3.engine import BLAKE3
 from .._errors import NEEDS_KEY, AuthenticationError, naming
-from .._files.folders import Place, is_folder, listing, place_of
+from .._files.folders import Place, ignore, is_folder, listing, place_of
 from .._files.locations import reading
 from .._folders.sealed import CHECKPOINT, SealedFolder, key_file_format, looks_sealed
 from .._interop.arrays.frameworks import library_for
@@ -35,7 +35,7 @@ _NOT_PLAIN = "this is not a plain safetensors file; if it is an encrypted one, i
 
 def fingerprint_path(
     path: object, key: object, context: object, inside: str, dtype: object, device: Device | None,
-    advance: Callable[[int], object] = int,
+    advance: Callable[[int], object] = ignore,
 ) -> Fingerprint:  # fmt: skip
     """A plain one passes with a key too. It reports the bytes that it reads."""
     format_ = None if (key := fetched(key)) is None else reader_for(key, context)

@@ -15,8 +15,6 @@ from ..._kernels.planes import transpose_bits
 from ..._primitives import aes, aes_planes
 from .core import Aes, RoundKeys, fit
 
-KEY_PLANES_SIZE = 14 * 128
-
 
 class Circuit(Aes):
     """For a few blocks, each with its own key if need be. They stay in columns, and are sliced just for SubBytes."""
@@ -64,7 +62,7 @@ class Bitsliced(Circuit):
 
     def shared_keys(self, keys: Keys) -> RoundKeys:
         """The whole group must call this, to slice the keys of the middle rounds."""
-        round_keys, self.key_planes = super().shared_keys(keys), shared(KEY_PLANES_SIZE)
+        round_keys, self.key_planes = super().shared_keys(keys), shared(128 * self.rounds)
         for i in together(self.rounds - 1):
             columns = word(aes_planes.fold_key(round_keys(i + 1))).split()
             self.key_planes.store(128 * i + 128, join(transpose_bits([x for x in columns for _ in range(8)])))

@@ -18,7 +18,7 @@ from ..block_modes.core import BlockCipher, Core
 from .answers import ANSWERS
 from .bitsliced import Bitsliced
 from .core import Aes, RoundKeys
-from .cores import BITSLICED_THREADS, MIXED_THREADS, aes_core, message_core, mixes, only_bitsliced
+from .cores import BITSLICED_THREADS, FULL_GROUP, aes_core, message_core, mixes, only_bitsliced
 
 SCHEDULE_SIZE = 240
 
@@ -35,11 +35,9 @@ class AesCipher(BlockCipher):
         return aes_core(target, self.key_size, decrypt, own_keys=own_keys)
 
     def message_cores(self, target: Target, decrypt: bool) -> list[Core]:
-        """Decryption gains nothing from mixing. In a mixed team, a thread's blocks are a multiple of 256 apart, as they are in a whole group."""
-        if mixed := not decrypt and mixes(target, target.shared_size):
-            group_of(MIXED_THREADS, team=BITSLICED_THREADS)
-        else:
-            group_of(256 if only_bitsliced(target) else 1024, team=32)
+        """Decryption gains nothing from mixing: its last round keeps the logic unit busy."""
+        mixed = not decrypt and mixes(target, target.shared_size)
+        group_of(BITSLICED_THREADS if only_bitsliced(target) else FULL_GROUP, team=BITSLICED_THREADS if mixed else 32)
         core = message_core(target, self.key_size, decrypt, target.shared_size)
         return [core, Bitsliced(target, self.key_size, decrypt)] if mixed else [core]
 

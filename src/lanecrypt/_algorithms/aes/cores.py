@@ -6,10 +6,12 @@ from ..._ir.program import Target
 from .bitsliced import Bitsliced, Circuit
 from .core import Aes
 from .instructions import X86, Arm
-from .tables import Tables, table_count
+from .tables import TABLE_SIZE, Tables, table_count
 
-MIXED_THREADS, BITSLICED_THREADS = 768, 256
-"""A group in which the cores mix, and how many of its threads are bitsliced. A larger one has too few registers."""
+FULL_GROUP, BITSLICED_THREADS = 1024, 256
+"""Tables serve a full group. Where the cores mix, its first quarter is bitsliced."""
+BITSLICED_ROOM = 3 << 10
+"""The shared memory for sliced round keys, and for taking turns."""
 
 
 def aes_core(target: Target, key_size: int, decrypt: bool, budget: int = 0, own_keys: bool = False) -> Aes:
@@ -23,23 +25,25 @@ def aes_core(target: Target, key_size: int, decrypt: bool, budget: int = 0, own_
     return X86(key_size, decrypt, target.vector_bits // 8 if "vaes" in target.features else 16)
 
 
+def message_core(target: Target, key_size: int, decrypt: bool, budget: int) -> Aes:
+    """For long runs of blocks under one key."""
+    if only_bitsliced(target):
+        return Bitsliced(target, key_size, decrypt)
+    return aes_core(target, key_size, decrypt, budget)
+
+
 def only_bitsliced(target: Target) -> bool:
     return not target.features & {"aes", "banks"}
 
 
-def message_core(target: Target, key_size: int, decrypt: bool, budget: int) -> Aes:
-    """For long runs of blocks under one key."""
-    return (
-        Bitsliced(target, key_size, decrypt) if only_bitsliced(target) else aes_core(target, key_size, decrypt, budget)
-    )
-
-
 def mixes(target: Target, budget: int) -> bool:
-    """Whether some warps should be bitsliced beside those that use tables.
+    """Whether some warps should be bitsliced, beside those that use tables.
 
-    Those wait on shared memory and leave the logic unit idle, unless rotations must stand in for missing tables.
+    Those wait on shared memory, and leave the logic unit idle. With only one table, their rotations keep it busy.
     """
-    return "banks" in target.features and table_count(budget) == 4 and target.threads >= MIXED_THREADS
+    count = table_count(budget)
+    room = count > 1 and count * TABLE_SIZE + BITSLICED_ROOM <= budget
+    return room and "banks" in target.features and target.threads >= FULL_GROUP
 
 
 def aes_path(target: Target) -> str:

@@ -40,6 +40,7 @@ class BlockMode(Cipher):
 
 class _Keyed(KeyedCipher):
     leaving = 8
+    """See `kernels._share_out`."""
 
     def __init__(self, queue: Queue, block: BlockCipher, mode: Mode, key: Memory, decrypt: bool) -> None:
         self.block, self.mode, self.decrypt = block, mode, decrypt

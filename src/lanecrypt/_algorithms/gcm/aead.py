@@ -29,6 +29,7 @@ class Gcm(Aead):
     cost, lane_limit = COST, 256 << 10
 
     def __init__(self, block: AesCipher, leaving: int = 48) -> None:
+        """See `gcm_chunks` for `leaving`."""
         self.leaving = leaving
         self.block, self.name, self.key_size = block, f"{block.name}-gcm", block.key_size
         self.openssl = OpenSsl(block.in_openssl, "GCM", NONCE_SIZE, aead="AESGCM", needs=block.openssl_needs)
