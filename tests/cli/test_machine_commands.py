@@ -65,6 +65,7 @@ def test_selftest_takes_names_and_runs_on_every_device(capsys):
     assert main(["selftest", "SHA-256", "sha25?"]) == 0
     lines = [line.split() for line in capsys.readouterr().out.splitlines()[:-1]]
     assert lines == [[device.id, "sha256", "ok"] for device in lc.devices()]
+    assert main(["selftest", "sha3_256", "--device", "cpu"]) == 0
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from .._algorithms import respelled
 from . import age, ciphers, commands, hashes, models, sealing, startup, tensors
 from .job import Case
 
@@ -15,7 +16,8 @@ GROUPS = {
     "quick": "sha256 sha256/55 blake3 aes-256-ctr encrypt decrypt encrypt_rows",
     "ciphers": "aes-128-ctr aes-256-ctr aes-128-ecb aes-128-ecb/decrypt aes-128-cbc/decrypt aes-128-gcm aes-256-gcm "
     "chacha20-poly1305 encrypt decrypt encrypt/age decrypt/age des-ede3-ecb des-ede3-cbc/decrypt des-ecb/keys",
-    "hashes": "blake3 parsha256 sha1/55 sha256/55 sha256/4096 sha512/4096 sha256/strings sha256/log-uniform",
+    "hashes": "blake3 parsha256 sha1/55 sha256/55 sha256/4096 sha512/4096 sha3-256/4096 sha256/strings "
+    "sha256/log-uniform",
     "columns": "sha256/column sha256/int64 hmac-sha256/column *crypt_rows *crypt_rows/deterministic *crypt_rows/keyset",
     "commands": "table/* sum/tree",
     "tensors": "fingerprint fingerprint/small fingerprint/transposed* load_tensors save_tensors",
@@ -33,7 +35,7 @@ def chosen(names: Iterable[str]) -> list[Case]:
     """Each name is that of a case or a group, or a pattern with wildcards."""
     found: dict[str, Case] = {}
     for name in names:
-        for pattern in GROUPS.get(name.lower(), name.lower().replace("sha-", "sha")).split():
+        for pattern in GROUPS.get(name.lower(), respelled(name)).split():
             matches = {each: case for each, case in CASES.items() if fnmatchcase(each.lower(), pattern.lower())}
             if not matches:
                 raise ValueError(f"there is no case {name!r}; `lanecrypt bench --list` shows them all")

@@ -12,7 +12,7 @@ import typer
 import lanecrypt as lc
 from lanecrypt import hazmat
 
-from .._algorithms import CIPHERS, HASHES
+from .._algorithms import CIPHERS, HASHES, respelled
 from .._algorithms.aes.cores import aes_path
 from .._algorithms.answers import Answer
 from .._algorithms.gcm.ghash import ghash_path
@@ -102,7 +102,7 @@ def _chosen(patterns: list[str]) -> list[tuple[str, list[Callable[[str], Checks]
             tests.setdefault(answer.algorithm, []).append(partial(checks, answer))
     names: list[str] = []
     for pattern in patterns:
-        wanted = pattern.lower().replace("sha-", "sha") + "-*" * (pattern.lower() == "parsha256")
+        wanted = respelled(pattern) + "-*" * (pattern.lower() == "parsha256")
         if not (matches := [name for name in tests if fnmatchcase(name, wanted)]):
             raise ValueError(f"there is no self-test for {pattern!r}; choose from {', '.join(tests)}")
         names += matches
