@@ -9,7 +9,7 @@ import pytest
 
 import lanecrypt as lc
 import references
-from paths import CHAINS, HASHES, HMACS, on_back_ends, on_paths, rarely_on_pocl
+from paths import CHAINS, HASHES, HMACS, on_back_ends, on_paths
 from samples import COUNTS, array_of, hash_key, listed, matrix, messages_of, noise, ragged, uneven_sizes
 
 SHORT = messages_of(range(301))
@@ -112,59 +112,6 @@ def test_hmac_keys_of_any_length(device, name):
         expected = references.digests(messages, name, key)
         assert lc.digest_rows(messages, name, key=key, device=device) == expected, size
         assert lc.digest(messages[1], name, key=key, device=device) == expected[1], size
-
-
-def under_own_keys(messages, name, keys):
-    return [None if x is None else references.digest(x, name, key) for x, key in zip(messages, keys, strict=True)]
-
-
-@on_paths(["hmac-md5", "hmac-sha224", "hmac-sha512", "hmac-sha3-256"], rows=True)
-def test_a_key_for_each_row(device, name):
-    messages = [*messages_of(uneven_sizes(300, 700)), None, None]
-    for sizes in [*range(301), None], [32] * 302:
-        keys = messages_of(sizes)
-        assert lc.digest_rows(messages, name, key=keys, device=device) == under_own_keys(messages, name, keys)
-
-
-@rarely_on_pocl
-def test_own_keys_of_long_rows_and_in_several_batches(device_name, monkeypatch):
-    monkeypatch.setattr("lanecrypt._rows.driver._LONG_AMONG_FEW", 2000)
-    monkeypatch.setattr("lanecrypt._rows.driver._MOST_UNEVEN", 2)
-    monkeypatch.setattr("lanecrypt._algorithms.chains.engine._LONGEST_LAUNCH", 256)
-    messages, keys = messages_of([0, 1000, 271, 5, None, 3000, 272]), messages_of([1, 137, 700, 0, 3, 200, 136])
-    found = lc.digest_rows(ragged(messages), "hmac-sha3-256", key=ragged(keys), device=device_name)
-    assert found.tolist() == under_own_keys(messages, "hmac-sha3-256", keys)
-
-
-def test_own_keys_in_a_column_or_an_expression():
-    pl = pytest.importorskip("polars")
-    messages, keys = messages_of([5, None, 200]), messages_of([32, None, 150])
-    frame, name = pl.DataFrame({"row": messages, "key": keys}), "hmac-sha3-256"
-    expected = [each and each.hex() for each in under_own_keys(messages, name, keys)]
-    assert lc.digest_rows(frame["row"], name, key=lambda: frame["key"], hex=True).to_list() == expected
-    assert frame.select(lc.digest_rows(pl.col("row"), name, key=pl.col("key"), hex=True))["row"].to_list() == expected
-
-
-def test_own_keys_that_are_brought_in_batches_for_a_column_of_views(monkeypatch):
-    pl = pytest.importorskip("polars")
-    monkeypatch.setattr("lanecrypt._rows.batches.PIECE", 100)
-    messages, data, name = messages_of(range(20)), array_of(noise(1280))[::2], "hmac-sha3-256"
-    expected = under_own_keys(messages, name, listed(data.reshape(20, 32)))
-    keys = lc.Ragged(data, np.arange(21) * 32)
-    assert lc.digest_rows(pl.Series(messages), name, key=keys, hex=True).to_list() == [x.hex() for x in expected]
-
-
-def test_own_keys_must_match_the_rows_and_an_array_is_one_key():
-    rows, name, block = [b"a", b"b"], "hmac-sha3-256", matrix(2, 32)
-    assert lc.digest_rows(rows, name, key=block) == references.digests(rows, name, block.tobytes())
-    with pytest.raises(ValueError, match="key has 1 rows, but there are 2"):
-        lc.digest_rows(rows, name, key=[b"k"])
-    with pytest.raises(ValueError, match="key is null for row 1"):
-        lc.digest_rows(rows, name, key=[b"k", None])
-    with pytest.raises(TypeError, match="key must be bytes"):
-        lc.digest_rows(rows, "blake3", key=[bytes(32)] * 2)
-    with pytest.raises(ValueError, match="overlap"):
-        lc.digest_rows(ragged(rows), name, key=lc.Ragged(block.ravel(), [0, 32, 64]), out=block)
 
 
 @on_paths(["blake3"])

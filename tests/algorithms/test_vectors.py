@@ -88,10 +88,8 @@ def test_rfc_hmacs(device, name):
 
 @on_paths(["hmac-sha1", "hmac-sha256", "hmac-sha512", "hmac-sha3-256", "hmac-sha3-512"])
 def test_wycheproof_hmacs(device, name, vectors):
-    cases = wycheproof(vectors, name.replace("-", "_"))
-    tags = lc.digest_rows(column(cases, "msg"), name, key=column(cases, "key"), device=device)
-    for case, tag in zip(cases, tags, strict=True):
-        assert lc.digest_rows([case["msg"]], name, key=case["key"], device=device) == [tag]
+    for case in wycheproof(vectors, name.replace("-", "_")):
+        (tag,) = lc.digest_rows([case["msg"]], name, key=case["key"], device=device)
         assert tag.startswith(case["tag"]) == (case["result"] == "valid"), case["tcId"]
         if case["result"] == "valid":
             assert lc.digest(case["msg"], name, key=case["key"], device=device) == tag, case["tcId"]

@@ -26,7 +26,6 @@ _VARIANTS = {
         *((*each, *shape) for each in product(_CHAINS, _BOTH) for shape in _SHAPES),
         *product(_SPONGES, _BOTH, [128], [None], _BOTH),
     ],
-    "hmac_rows": ((each, windowed) for windowed in _BOTH for each in _CHAINS + _SPONGES),
     "parsha_leaves": product((0, 128, 256)),
     "gather": product((1, 2, 4, 8, 16)),
     "transpose": product((1, 2, 4, 8, 16)),
@@ -82,6 +81,4 @@ def variants_of(name, gpu=True):
     length = sum(each.kind is each.POSITIONAL_ONLY for each in parameters) - 1
     listed = VARIANTS.get(name, [()])
     assert all(len(variant) == length for variant in listed), f"list the variants of {name} in variants.py"
-    if gpu or name not in ("hash_rows", "hmac_rows"):
-        return listed
-    return [variant for variant in listed if variant[2:] == _SHAPES[0] or variant[1:] == (False,)]
+    return [variant for variant in listed if gpu or name != "hash_rows" or variant[2:] == _SHAPES[0]]

@@ -34,7 +34,7 @@ class Engine(ABC):
     digest_size: int
     block_size = 64
     keyed = False
-    """Whether it needs a key. If `rows` is given none, the batch has one for each row."""
+    """Whether it needs a key."""
     cost: int
     """A CPU's time for a byte in lanes, where AES takes 1."""
     serial = False

@@ -14,7 +14,6 @@ import numpy as np
 
 from ..._keys import expanded
 from ..._layouts.rows import WHOLE, Digests, Rows, Window, windows
-from ..._layouts.survey import Survey
 from ..._layouts.trials import Trial, in_each_layout, noise
 from ..._primitives.chained import ChainedHash
 from ..._runtime import NOTHING, Device, Kernel, Memory, Queue, of_bytes
@@ -28,6 +27,7 @@ _LONGEST_LAUNCH = 1 << 20
 """At SHA-2's cost, one GPU thread hashes tens of megabytes a second, and a launch must stay well under 100 ms."""
 _WORTH_SPECIALISING = 1 << 18
 """This many rows of like size get a GPU kernel of their own."""
+_PADS = 0x36, 0x5C
 
 
 def _in_hashlib(algorithm: ChainedHash) -> str:
@@ -88,8 +88,8 @@ def _key_blocks(queue: Queue, algorithm: ChainedHash, key: Memory) -> list[Memor
     size = algorithm.block_size
     if key.size > size:
         key = of_bytes(hashlib.new(_in_hashlib(algorithm), key.view()).digest())
-    blocks = [queue.host_scratch(size) for _ in kernels.PADS]
-    for block, pad in zip(blocks, kernels.PADS, strict=True):
+    blocks = [queue.host_scratch(size) for _ in _PADS]
+    for block, pad in zip(blocks, _PADS, strict=True):
         block.array()[:] = pad
         np.bitwise_xor(key.array(), pad, out=block.array()[: key.size])
     return blocks
@@ -162,34 +162,29 @@ class Chained(Engine):
 
     def rows(self, queue: Queue, batch: Batch, key: Memory | None, as_hex: bool) -> None:
         rows, survey, threads, width = batch.rows, batch.survey, 128, None
-        turns = windows(queue, survey.longest, _bytes_a_launch(self.algorithm))
-        if self.keyed and key is None:
-            keys, hashed = Survey(queue, batch.keys), NOTHING
-            if keys.longest > self.block_size:
-                hashed = queue.scratch(self.digest_size * rows.count)
-                Chained(self.algorithm, False).rows(queue, Batch(keys, keys.rows, Rows.repeated(hashed)), None, False)
-            return self.launch(queue, _HMAC_ROWS, batch, as_hex, turns, keys=batch.keys, hashed=hashed)
         if self.core.unrolled and survey.rows.count >= _WORTH_SPECIALISING and queue.device.target.gpu:
             # Warps that start together on rows of one length stay together, and so share the instruction cache.
             threads = 512 if survey.longest > 4 * self.block_size and not survey.uneven else threads
             width = (
                 rows.width if not (rows.index_size or rows.valid.size) and 0 < rows.width <= self.block_size else None
             )
-        states = self.key_states(queue, key)
-        self.launch(queue, _ROWS, batch, as_hex, turns, hmac=self.keyed, threads=threads, width=width, keys=states)
+        turns = windows(queue, survey.longest, _bytes_a_launch(self.algorithm))
+        self.launch(queue, batch, key, as_hex, threads, width, turns)
 
-    def key_states(self, queue: Queue, key: Memory | None) -> Memory:
-        algorithm = self.algorithm
-        return NOTHING if key is None else expanded(queue, key, 2 * state_size(algorithm), _hmac_states, algorithm)
-
-    def launch(self, queue: Queue, kernel: Kernel, batch: Batch, as_hex: bool, turns: list[Window], **own: Any) -> None:
+    def launch(
+        self, queue: Queue, batch: Batch, key: Memory | None, as_hex: bool, threads: int, width: int | None,
+        turns: list[Window],
+    ) -> None:  # fmt: skip
         rows, order, out = batch.rows, batch.lane_order(queue), Digests(batch.out.data, as_hex)
-        states = queue.scratch(state_size(self.algorithm) * rows.count) if len(turns) > 1 else NOTHING
+        size = state_size(self.algorithm)
+        keys = NOTHING if key is None else expanded(queue, key, 2 * size, _hmac_states, self.algorithm)
+        states = queue.scratch(size * rows.count) if len(turns) > 1 else NOTHING
         work = self.work(min(batch.size, rows.count * turns[0].stop), rows.count * (1 + self.keyed))
         for window in turns:
-            kernel.launch(
-                queue, rows.count, work, algorithm=self.algorithm, windowed=states is not NOTHING, rows=rows,
-                order=order, window=window, states=states, out=out, views=batch.views.data, **own,
+            _ROWS.launch(
+                queue, rows.count, work, algorithm=self.algorithm, hmac=self.keyed, threads=threads, width=width,
+                windowed=states is not NOTHING, rows=rows, order=order, window=window, states=states, out=out,
+                views=batch.views.data, keys=keys,
             )  # fmt: skip
 
 
@@ -213,42 +208,20 @@ def _check_rows(
     trial: Trial, algorithm: ChainedHash, keyed: bool, threads: int, width: int | None, windowed: bool
 ) -> None:
     engine, key, name = Chained(algorithm, keyed), noise(20), _in_hashlib(algorithm)
-    messages = trial.messages(*[width] * 17) if width else trial.messages(*_edges(algorithm))
+    block = algorithm.block_size
+    edges = 0, 1, 2, 3, *(block + by for by in (-17, -16, -10, -9, -8, -2, -1, 0, 1)), 2 * block - 1, 2 * block
+    messages = trial.messages(*[width] * 17) if width else trial.messages(300, *edges, 200)
     rows = Rows.even(trial.place(b"".join(messages)), len(messages), width) if width else trial.rows(messages)
     digests = [hmac.digest(key, each, name) if keyed else hashlib.new(name, each).digest() for each in (*messages, b"")]
-    states = engine.key_states(trial.queue, of_bytes(key) if keyed else None)
-    _try(trial, engine, _ROWS, rows, digests, windowed, hmac=keyed, threads=threads, width=width, keys=states)
-
-
-@in_each_layout
-def _check_hmac_rows(trial: Trial, algorithm: ChainedHash, windowed: bool) -> None:
-    engine, name, sizes = Chained(algorithm, True), _in_hashlib(algorithm), _edges(algorithm)
-    messages, keys = trial.messages(*sizes), trial.messages(*sizes[3:], *sizes[:3])
-    rows, own = trial.rows(messages), trial.rows(keys)
-    digests = [hmac.digest(key, each, name) for key, each in zip((*keys, b""), (*messages, b""), strict=True)]
-    long = max(map(len, keys)) > algorithm.block_size
-    hashed = trial.place(b"".join(hashlib.new(name, key).digest() for key in (*keys, b""))) if long else NOTHING
-    _try(trial, engine, _HMAC_ROWS, rows, digests, windowed, keys=own, hashed=hashed)
-
-
-def _edges(algorithm: ChainedHash) -> list[int]:
-    block = algorithm.block_size
-    return [300, 0, 1, 2, 3, *(block + by for by in (-17, -16, -10, -9, -8, -2, -1, 0, 1, block - 1, block)), 200]
-
-
-def _try(
-    trial: Trial, engine: Chained, kernel: Kernel, rows: Rows, digests: list[bytes], windowed: bool, **own: Any
-) -> None:
-    turns = windows(trial.queue, 300, max(engine.block_size, 128)) if windowed else [WHOLE]
     for as_hex in False, True:
         out = trial.expect(spelled(digests[: rows.count], as_hex))
         batch = Batch.on_trial(trial, rows, Rows.repeated(out))
         if as_hex and not trial.device.target.gpu:
-            size, texts = 2 * engine.digest_size, [each.hex().encode() for each in digests[: rows.count]]
+            size, texts = 2 * algorithm.digest_size, [each.hex().encode() for each in digests[: rows.count]]
             views = (struct.pack("<I4s2I", size, text, 0, i * size) for i, text in enumerate(texts))
             batch.views = Rows.repeated(trial.expect(b"".join(views)))
-        engine.launch(trial.queue, kernel, batch, as_hex, turns, **own)
+        turns = windows(trial.queue, 300, max(block, 128)) if windowed else [WHOLE]
+        engine.launch(trial.queue, batch, of_bytes(key) if keyed else None, as_hex, threads, width, turns)
 
 
 _CHAIN, _ROWS = Kernel(kernels.chain, _check_chain), Kernel(kernels.hash_rows, _check_rows)
-_HMAC_ROWS = Kernel(kernels.hmac_rows, _check_hmac_rows)
