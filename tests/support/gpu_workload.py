@@ -64,7 +64,7 @@ def everything(device):
         sealed = hazmat.encrypt_rows(some, cipher, keys, iv=ivs, **options)
         assert hazmat.decrypt_rows(sealed, cipher, keys, iv=ivs, **options) == some
     assert lc.decrypt(lc.encrypt(long, key, device=device), key, device=device) == long
-    with_bitsliced_warps(noise(9_000_001), key, device)
+    with_bitsliced_warps(long, key, device)
     bitsliced = find(device).restricted(features=frozenset({"ptx"}))
     with_bitsliced_warps(long, key, bitsliced)
     lc.encrypt_rows(rows, key, device=bitsliced)

@@ -15,6 +15,9 @@ from ..._kernels.planes import transpose_bits
 from ..._primitives import aes, aes_planes
 from .core import Aes, RoundKeys, fit
 
+_KEY_STEP = 144
+"""A round's 32 key planes, and a gap that keeps the threads that store them out of each other's banks."""
+
 
 class Circuit(Aes):
     """For a few blocks, each with its own key if need be. They stay in columns, and are sliced just for SubBytes."""
@@ -62,10 +65,10 @@ class Bitsliced(Circuit):
 
     def shared_keys(self, keys: Keys) -> RoundKeys:
         """The whole group must call this, to slice the keys of the middle rounds."""
-        round_keys, self.key_planes = super().shared_keys(keys), shared(128 * self.rounds)
+        round_keys, self.key_planes = super().shared_keys(keys), shared(_KEY_STEP * (self.rounds - 1))
         for i in together(self.rounds - 1):
             columns = word(aes_planes.fold_key(round_keys(i + 1))).split()
-            self.key_planes.store(128 * i + 128, join(transpose_bits([x for x in columns for _ in range(8)])))
+            self.key_planes.store(_KEY_STEP * i, join(transpose_bits([x for x in columns for _ in range(8)])))
         barrier()
         return round_keys
 
@@ -74,7 +77,7 @@ class Bitsliced(Circuit):
             return super().apply(vectors, keys)
         mix = aes_planes.unmix_columns if self.decrypt else aes_planes.mix_columns
         planes = Variables(self._planes([block ^ keys(0) for block in vectors]))
-        for at in loop(128, 128 * self.rounds, 128):
+        for at in loop(0, self.key_planes.size, _KEY_STEP):
             state = self._substitute_and_shift(planes.values)
             key = [plane.repeat(self.lanes) for plane in self.key_planes.load(at, 32, 32).split()]
             planes.values = _joined(mix(state, _rows(key), self.ternary))
