@@ -1,12 +1,15 @@
 """PARSHA-256's parameters, shapes and streaming."""
 
 import random
+from itertools import pairwise
 
 import pytest
 
 import lanecrypt as lc
 import references
 from lanecrypt import _runtime
+from lanecrypt._algorithms.parsha import engine
+from lanecrypt._primitives.parsha import Parsha
 from paths import on_back_ends, on_paths
 from samples import flipped, listed, matrix, messages_of, noise
 
@@ -50,6 +53,11 @@ each_iv = pytest.mark.parametrize("bits", STEPS)
 
 def test_the_reference_gives_the_vectors():
     assert [references.digest(message, name).hex() for name, message, _ in VECTORS] == [v[2] for v in VECTORS]
+
+
+def test_the_definition_that_checks_the_kernels_gives_the_vectors():
+    for bits, height, size, digest in DERIVED:
+        assert Parsha(height, bits).digest(bytes(i % 251 for i in range(size))).hex() == digest
 
 
 @on_paths(["parsha256"])
@@ -137,8 +145,8 @@ def test_hasher_in_steady_rounds(device, name, bits):
 
 
 @on_back_ends(["parsha256"])
-def test_work_that_outgrows_the_table_of_entries(device, name, monkeypatch):
-    monkeypatch.setattr("lanecrypt._algorithms.parsha.engine._table_size", lambda queue: 1500)
+def test_work_that_outgrows_the_scratch_memory(device, name, monkeypatch):
+    monkeypatch.setattr(engine, "_MOST_LEAVES", 20)
     variant, message, rows = f"{name}-t3-iv256", noise(9000), listed(matrix(9, 800)) + messages_of([70] * 30)
     assert lc.digest(message, variant, device=device) == references.digest(message, variant)
     assert lc.digest_rows(rows, variant, device=device) == references.digests(rows, variant)
@@ -146,12 +154,28 @@ def test_work_that_outgrows_the_table_of_entries(device, name, monkeypatch):
 
 
 @on_back_ends(["parsha256"])
-@pytest.mark.parametrize(("height", "rounds", "table_size"), [(8, 20, 20_000), (12, 14, 300_000)])
-def test_a_tall_tree_whose_rounds_outgrow_the_tables(device, name, height, rounds, table_size, monkeypatch):
+@pytest.mark.parametrize(("height", "rounds", "at_once"), [(8, 20, 1), (8, 30, 9), (12, 14, 5)])
+def test_a_tall_tree_a_few_rounds_at_a_time(device, name, height, rounds, at_once, monkeypatch):
     variant, message = f"{name}-t{height}-iv256", noise((48 << height) * (rounds + 2) + 777)
     assert lc.digest(message, variant, device=device) == references.digest(message, variant)
-    monkeypatch.setattr("lanecrypt._algorithms.parsha.engine._table_size", lambda queue: table_size)
+    monkeypatch.setattr(engine, "_MOST_TREES", at_once)
     assert lc.digest(message, variant, device=device) == references.digest(message, variant)
+
+
+@on_paths(["parsha256"])
+@pytest.mark.parametrize("seed", range(4))
+def test_random_heights_sizes_and_pieces(device, name, seed, monkeypatch):
+    """Each launch climbs as far as it can, as it does in a long message."""
+    monkeypatch.setattr(engine, "_CLIMBS", dict.fromkeys((False, True), (1, 3 + seed * 5 // 3)))
+    source = random.Random(seed)
+    for height in source.sample(range(1, 11), 4):
+        variant, size = f"{name}-t{height}-iv256", source.randrange(48 * (height + 6) << height)
+        message, hasher = noise(size), lc.hasher(variant, device=device)
+        for start, stop in pairwise([0, *sorted(source.choices(range(size + 1), k=4)), size]):
+            hasher.update(message[start:stop])
+        expected = references.digest(message, variant)
+        assert hasher.digest() == lc.digest(message, variant, device=device) == expected, (height, size)
+        assert lc.digest_rows([message] * 3, variant, device=device) == [expected] * 3, (height, size)
 
 
 @on_paths(["parsha256"], paths=["opencl", "cuda"])

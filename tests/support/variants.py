@@ -26,7 +26,7 @@ _VARIANTS = {
         *((*each, *shape) for each in product(_CHAINS, _BOTH) for shape in _SHAPES),
         *product(_SPONGES, _BOTH, [128], [None], _BOTH),
     ],
-    "parsha_leaves": product((0, 128, 256)),
+    "parsha_trees": product((0, 128, 256)),
     "gather": product((1, 2, 4, 8, 16)),
     "transpose": product((1, 2, 4, 8, 16)),
     "cipher_blocks": [
