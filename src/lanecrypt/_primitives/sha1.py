@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from .._ir.words import W32, Value
+from .._ir.program import current
+from .._ir.words import W32, Value, Word, gate
 from .merkle_damgard import Hash, choose, majority, parity
 
 add, rotl = W32.add, W32.rotl
@@ -13,18 +14,28 @@ STAGES = (choose, 0x5A827999), (parity, 0x6ED9EBA1), (majority, 0x8F1BBCDC), (pa
 
 
 def schedule(block: Sequence[Value]) -> Iterator[Value]:
-    w = list(block)
+    """The last 16 words use the recurrence's fourth power, whose W[t - 56] ^ W[t - 64] is known from before."""
+    w, pairs = list(block), {}
     for t in range(80):
-        if t >= 16:
-            w.append(rotl(w[t - 3] ^ w[t - 8] ^ w[t - 14] ^ w[t - 16], 1))
+        if 16 <= t < 64:
+            pairs[t] = w[t - 8] ^ w[t - 16]
+            w.append(rotl(_xor(pairs[t], w[t - 14], w[t - 3]), 1))
+        elif t >= 64:
+            w.append(rotl(_xor(pairs[t - 48], w[t - 32], w[t - 12]), 4))
         yield w[t]
 
 
+def _xor(pair: Value, x: Value, y: Value) -> Value:
+    """Left to itself, NVIDIA's compiler would work out the pair again."""
+    return gate(0x96, pair, x, y) if isinstance(pair, Word) and "ptx" in current().target.features else pair ^ x ^ y
+
+
 def rounds(state: Sequence[Value], w: Iterable[Value]) -> list[Value]:
+    """With a plain `+`, NVIDIA's GPUs rotate and add in one instruction. An int wraps where it is next used."""
     a, b, c, d, e = state
     for t, w_t in enumerate(w):
         f, k = STAGES[t // 20]
-        a, b, c, d, e = add(w_t, k, e, f(b, c, d), rotl(a, 5)), a, rotl(b, 30), c, d
+        a, b, c, d, e = add(w_t, k, e, f(b, c, d)) + rotl(a, 5), a, rotl(b, 30), c, d
     return [add(old, new) for old, new in zip(state, (a, b, c, d, e), strict=True)]
 
 

@@ -32,9 +32,10 @@ class Family:
     big_sigma: tuple[tuple[int, int, int], tuple[int, int, int]]
     small_sigma: tuple[tuple[int, int, int], tuple[int, int, int]]
 
-    def big(self, which: int, x: Value) -> Value:
-        first, second, third = self.big_sigma[which]
-        return self.ring.rotr(x, first) ^ self.ring.rotr(x, second) ^ self.ring.rotr(x, third)
+    def plus_big(self, total: Value, which: int, x: Value) -> Value:
+        """One rotation is taken out of the XOR: with a plain `+`, NVIDIA's GPUs rotate and add in one instruction."""
+        rotr, (first, second, third) = self.ring.rotr, self.big_sigma[which]
+        return total + rotr(x ^ rotr(x, second - first) ^ rotr(x, third - first), first)
 
     def small(self, which: int, x: Value) -> Value:
         first, second, shift = self.small_sigma[which]
@@ -51,8 +52,8 @@ class Family:
         add = self.ring.add
         a, b, c, d, e, f, g, h = state
         for k_t, w_t in zip(self.k, w, strict=True):
-            t1 = add(w_t, k_t, h, choose(e, f, g), self.big(1, e))
-            a, b, c, d, e, f, g, h = add(majority(a, b, c), self.big(0, a), t1), a, b, c, add(d, t1), e, f, g
+            t1 = self.plus_big(add(w_t, k_t, h, choose(e, f, g)), 1, e)
+            a, b, c, d, e, f, g, h = self.plus_big(add(majority(a, b, c), t1), 0, a), a, b, c, add(d, t1), e, f, g
         return [add(old, new) for old, new in zip(state, (a, b, c, d, e, f, g, h), strict=True)]
 
     def hash(self, digest_bits: int, initial: Iterable[int]) -> Hash:
