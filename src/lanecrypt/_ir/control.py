@@ -86,9 +86,13 @@ def while_below(variable: Variable, limit: Word) -> Iterator[Word]:
         yield variable.value
 
 
-def group_of(threads: int, *, team: int = 1) -> int:
-    """Ask for groups of `threads` threads, of which `team` share each item. Returns the size granted."""
+def group_of(threads: int, *, team: int = 1, turns: int = 1) -> int:
+    """Ask for groups of `threads` threads, of which `team` share each item. Returns the size granted.
+
+    Where an item is too little work to start a group for, each team takes several `turns`.
+    """
     program = current()
+    program.turns = turns
     program.threads = min(threads, program.target.threads)
     program.team = min(team, program.threads)
     return program.threads

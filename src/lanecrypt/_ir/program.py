@@ -93,6 +93,8 @@ class Program:
     """Threads in a group."""
     team: int = 1
     """Threads that share one work item."""
+    turns: int = 1
+    """The items that each team of a GPU takes, at least."""
     unit: int = 1
     """How much of a launch's rows or bytes one work item covers."""
     shared_size: int = 0

@@ -30,7 +30,7 @@ class Compiled:
         self.pointers = [i for i, kind in enumerate(program.parameters) if kind == "pointer"]
         self.keys = sorted(program.keys_sizes.items())
         # Groups that all fit on the card at once may be part empty, so that few items still spread over all of it.
-        self._least_share = 1 if program.resident else program.threads // program.team
+        self._least_share = 1 if program.resident else program.threads // program.team * program.turns
         self._step = 32 if program.team == 1 else 1
 
     def launches(self, amount: int, work: int) -> Iterable[tuple[int, int, int]]:

@@ -210,7 +210,7 @@ def _check_rows(
     engine, key, name = Chained(algorithm, keyed), noise(20), _in_hashlib(algorithm)
     block = algorithm.block_size
     edges = 0, 1, 2, 3, *(block + by for by in (-17, -16, -10, -9, -8, -2, -1, 0, 1)), 2 * block - 1, 2 * block
-    messages = trial.messages(*[width] * 17) if width else trial.messages(300, *edges, 200)
+    messages = trial.messages(*[width] * (threads + 17)) if width else trial.messages(300, *edges, 200)
     rows = Rows.even(trial.place(b"".join(messages)), len(messages), width) if width else trial.rows(messages)
     digests = [hmac.digest(key, each, name) if keyed else hashlib.new(name, each).digest() for each in (*messages, b"")]
     for as_hex in False, True:

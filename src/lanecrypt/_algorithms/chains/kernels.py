@@ -29,7 +29,7 @@ def hash_rows(
     """
     core = CORES[type(algorithm)](algorithm, target, many=True)
     lanes, block_size = core.lanes, algorithm.block_size
-    group_of(threads)
+    group_of(threads, turns=4 if width else 1)
     for first in items(lanes.width):
         indices = [first] if width else order.batch(first, lanes.width, rows.count)
         messages = [rows.data.slice(first * rows.stride, width)] if width else rows.locate(indices)
