@@ -35,5 +35,5 @@ def test_eight_blocks_through_all_rounds(key_size, decrypt, ternary):
         state = aes_planes.shift_rows([substitute(row, ternary) for row in state], decrypt)
         if round_key:
             folded = struct.pack("<4I", *map(aes_planes.fold_key, struct.unpack("<4I", round_key)))
-            state = mix(state, sliced(folded * 8), ternary)
+            state = mix(state, sliced(folded * 8))
     assert state == sliced(xor(expected, last * 8))

@@ -1,24 +1,21 @@
 """A round of AES (FIPS 197), bitsliced: a word holds the same bit of many bytes, and is called a plane.
 
 A row of the state is eight planes, least significant first. Byte c of a plane is column c, and has a bit for each of
-eight blocks. `ternary` asks for gates with three inputs.
+eight blocks. `ternary` picks the S-box whose gates have three inputs.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import xor
 
-from .._ir.words import W32, Value, gate
+from .._ir.words import W32, Value, xor3
 from . import aes
 from .aes_circuits import THREE_INPUT, TWO_INPUT
 from .circuits import evaluate
 
 Row = Sequence[Value]
 State = Sequence[Row]
-
-
-def _xor(a: Value, b: Value, c: Value, ternary: bool) -> Value:
-    return gate(0x96, a, b, c) if ternary else a ^ b ^ c
 
 
 def sub_bytes(row: Row, ternary: bool) -> Row:
@@ -31,7 +28,7 @@ def unsub_bytes(row: Row, ternary: bool) -> Row:
     """The S-box is an inversion and then an affine map, so undoing that map on both sides gives its inverse."""
 
     def unmap(x: Row) -> Row:
-        sums = [_xor(x[i - 6], x[i - 3], x[i - 1], ternary) for i in range(8)]
+        sums = [xor3(x[i - 6], x[i - 3], x[i - 1]) for i in range(8)]
         return [~plane if 0x05 >> i & 1 else plane for i, plane in enumerate(sums)]
 
     return unmap(sub_bytes(unmap(row), ternary))
@@ -45,25 +42,17 @@ def xtime(row: Row) -> Row:
     return [row[7], *(row[i - 1] ^ row[7] if 0x1B >> i & 1 else row[i - 1] for i in range(1, 8))]
 
 
-def mix_columns(state: State, folded: State, ternary: bool) -> State:
+def mix_columns(state: State, folded: State) -> State:
     """MixColumns and AddRoundKey, in 76 gates. As in `aes.mix_column`, but the key joins the pairs: see `fold_key`."""
-
-    def add(*rows: Row) -> Row:
-        return [_xor(a, b, c, ternary) for a, b, c in zip(*rows, strict=True)]
-
     below = [*state[1:], state[0]]
-    pairs = [*map(add, state, below, folded)]
-    return [add(xtime(pairs[r]), below[r], pairs[r - 2]) for r in range(4)]
+    pairs = [[*map(xor3, state[r], below[r], folded[r])] for r in range(4)]
+    return [[*map(xor3, xtime(pairs[r]), below[r], pairs[r - 2])] for r in range(4)]
 
 
-def unmix_columns(state: State, folded: State, ternary: bool) -> State:
+def unmix_columns(state: State, folded: State) -> State:
     """InvMixColumns and AddRoundKey, as in `aes.unmix_column`."""
-
-    def add(a: Row, b: Row) -> Row:
-        return [x ^ y for x, y in zip(a, b, strict=True)]
-
-    fourfold = [xtime(xtime(add(state[r], state[r + 2]))) for r in range(2)]
-    return mix_columns([add(row, fourfold[r % 2]) for r, row in enumerate(state)], folded, ternary)
+    fourfold = [xtime(xtime([*map(xor, state[r], state[r + 2])])) for r in range(2)]
+    return mix_columns([[*map(xor, state[r], fourfold[r % 2])] for r in range(4)], folded)
 
 
 def fold_key(column: Value) -> Value:

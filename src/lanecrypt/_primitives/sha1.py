@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from .._ir.program import current
-from .._ir.words import W32, Value, Word, gate
+from .._ir.words import W32, Value, xor3
 from .merkle_damgard import Hash, choose, majority, parity
 
 add, rotl = W32.add, W32.rotl
@@ -19,15 +18,10 @@ def schedule(block: Sequence[Value]) -> Iterator[Value]:
     for t in range(80):
         if 16 <= t < 64:
             pairs[t] = w[t - 8] ^ w[t - 16]
-            w.append(rotl(_xor(pairs[t], w[t - 14], w[t - 3]), 1))
+            w.append(rotl(xor3(pairs[t], w[t - 14], w[t - 3]), 1))
         elif t >= 64:
-            w.append(rotl(_xor(pairs[t - 48], w[t - 32], w[t - 12]), 4))
+            w.append(rotl(xor3(pairs[t - 48], w[t - 32], w[t - 12]), 4))
         yield w[t]
-
-
-def _xor(pair: Value, x: Value, y: Value) -> Value:
-    """Left to itself, NVIDIA's compiler would work out the pair again."""
-    return gate(0x96, pair, x, y) if isinstance(pair, Word) and "ptx" in current().target.features else pair ^ x ^ y
 
 
 def rounds(state: Sequence[Value], w: Iterable[Value]) -> list[Value]:

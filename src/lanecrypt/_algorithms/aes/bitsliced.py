@@ -80,7 +80,7 @@ class Bitsliced(Circuit):
         for at in loop(0, self.key_planes.size, _KEY_STEP):
             state = self._substitute_and_shift(planes.values)
             key = [plane.repeat(self.lanes) for plane in self.key_planes.load(at, 32, 32).split()]
-            planes.values = _joined(mix(state, _rows(key), self.ternary))
+            planes.values = _joined(mix(state, _rows(key)))
         return [block ^ keys(self.rounds) for block in self._blocks(_joined(self._substitute_and_shift(planes.values)))]
 
     def _substitute_and_shift(self, planes: Sequence[Word]) -> aes_planes.State:
