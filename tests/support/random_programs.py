@@ -85,7 +85,6 @@ LANEWISE = {
     "maximum": plain(2, ir.maximum, max),
     "reveal": plain(1, ir.reveal, int),
     "gate": Operation(3, lambda _, table, *x: ir.gate(table, *x), _gate),
-    "xor3": plain(3, ir.xor3, lambda a, b, c: a ^ b ^ c, widths=(32,)),
     "pick_bytes": plain(3, ir.pick_bytes, _pick_bytes, widths=(32,)),
     "dot_bytes": plain(
         2,
