@@ -42,3 +42,8 @@ def test_gates_are_of_the_allowed_kinds():
     assert all(len(gate) == 4 and 0 <= gate[0] <= 0xFF for gate in THREE_INPUT[0])
     for table, a, b in TWO_INPUT[0]:
         assert table in (AND, OR, XOR, AND_NOT) or (table == NOT and a == b)
+
+
+def test_circuits_stay_small():
+    assert len(THREE_INPUT[0]) <= 59
+    assert len(TWO_INPUT[0]) <= 102

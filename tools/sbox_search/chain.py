@@ -6,13 +6,17 @@ gate. On every other cell the next gate must supply the function or its inverse,
 What remains is a pair of sets (on, off), and the chain ends when one gate can tell them apart.
 
 A two-input gate has room for one wire beside the chain, so that wire may also be a new gate.
+
+This is for S-boxes of six inputs, so it reads only the first word of a truth table.
 """
 
 from math import comb, log2
 from typing import Any
 
 import numpy as np
-from net import NONE, OUTPUTS, Record, below, care_set, compiled, fill_pool, find_gate, ones, set_gate, tidy
+from bits import compiled, ones, spread
+from net import POOL, Record, below, care_set, fill_pool, set_gate, tidy
+from operands import NONE, find_operands
 
 # What is left to compute below a gate that reads pool members a and b, or the new gate `side` made of them.
 LINK = np.dtype(
@@ -48,7 +52,7 @@ def extend_by_pair(work: Record, link: Record, parent: int, beam: Any, cutoff: i
     on, off = link.on, link.off
     for a in range(work.count):
         for b in range(a):
-            x, y = work.value[a], work.value[b]
+            x, y = work.value[a, 0], work.value[b, 0]
             p, q = mixed(x & y, on, off), mixed(x & ~y, on, off)
             r, s = mixed(~x & y, on, off), mixed(~x & ~y, on, off)
             care = (p | q | r | s) & (on | off)
@@ -70,7 +74,7 @@ def extend_by_side(work: Record, link: Record, parent: int, beam: Any, cutoff: i
     on, off = link.on, link.off
     for a in range(work.count):
         for b in range(0 if new else a, a if new else a + 1):
-            x, y = work.value[a], work.value[b]
+            x, y = work.value[a, 0], work.value[b, 0]
             for side in (x & y, x & ~y, ~x & y, ~x & ~y, x ^ y):
                 care = (mixed(side, on, off) | mixed(~side, on, off)) & (on | off)
                 rest = care & (on ^ side)
@@ -101,16 +105,16 @@ def attach(
         link = beams[level, index]
         if merge and level == 0:
             break
-        set_gate(net, work, end, link.on, link.off, a, b, inner)
+        set_gate(net, work, end, spread(link.on), spread(link.off), a, b, inner)
         a, b, inner, index = np.int64(work.wire[link.a]), np.int64(work.wire[link.b]), end, link.parent
         end, level = end + 1, level - 1
         if link.side:
-            set_gate(net, work, end, link.side, ~link.side, a, a, b)
+            set_gate(net, work, end, spread(link.side), spread(~link.side), a, a, b)
             a = b = end
             end, level = end + 1, level - 1
     if not merge:
         a = b = inner
-    set_gate(net, work, gate, beams[0, 0].on, beams[0, 0].off, a, b, inner)
+    set_gate(net, work, gate, spread(beams[0, 0].on), spread(beams[0, 0].off), a, b, inner)
     tidy(net, work, end - net.size)
 
 
@@ -120,7 +124,7 @@ def build(net: Record, work: Record, output: int, on: int, off: int, most: int, 
 
     beams[k] holds the best links found below k gates. The gates that `output` reads now may be reused.
     """
-    gate = net.size - OUTPUTS + output
+    gate = net.size - net.outputs + output
     care_set(net, work, gate)
     fill_pool(net, work, gate)
     # A partial function is a stepping stone that the output will read, so it needs a gate of its own.
@@ -135,8 +139,8 @@ def build(net: Record, work: Record, output: int, on: int, off: int, most: int, 
         arity = 2 if merge and level == 0 else net.arity
         for index, link in enumerate(beams[level]):
             if link.score != NONE:
-                cost, a, b, c = find_gate(work, link.on, link.off, arity, 0)
-                if cost != NONE:
+                a, b, c = find_operands(work, spread(link.on), spread(link.off), arity, -1, (-1, -1), POOL)
+                if a != NONE:
                     attach(net, work, gate, beams, level, index, (a, b, c), merge)
                     return True
         below(work, 1)  # a new hash function for `offer`
@@ -155,7 +159,7 @@ def build(net: Record, work: Record, output: int, on: int, off: int, most: int, 
 @compiled
 def erase(net: Record, work: Record, output: int) -> None:
     """Drop the gates that only `output` needs."""
-    wire = net.size - OUTPUTS + output
+    wire = net.size - net.outputs + output
     care_set(net, work, wire)
     for k in range(3):
         net.operands[wire, k] = 0

@@ -2,19 +2,31 @@
 
 from random import Random
 
-from circuit import AND, AND_NOT, INPUTS, NOT, ONES, OR, XOR, Circuit, Gate
-from net import OUTPUTS, Record
+from circuit import AND, AND_NOT, NOT, ONES, OR, XOR, Box, Circuit, Gate, apply
+from net import Record
 
 
-def export(net: Record, random: Random) -> Circuit:
-    wires = range(len(INPUTS), net["size"])
+def export(box: Box, net: Record, random: Random) -> Circuit:
+    wires = range(len(box.inputs), net["size"])
     gates = [(int(net["table"][wire]), *net["operands"][wire].tolist()) for wire in wires]
+    gates, outputs = gates[: -len(box.targets)], gates[-len(box.targets) :]
+    if net["output_arity"] == 2:
+        return Circuit(tuple(gates), tuple(map(_two_operands, outputs)))
+    values = [int.from_bytes(value.tobytes(), "little") for value in net["value"][: len(box.inputs) + len(gates)]]
     if net["arity"] == 3:
-        return Circuit(tuple(gates[:-OUTPUTS]), tuple(map(_two_operands, gates[-OUTPUTS:])))
-    values = net["value"][: net["size"]].view("u8").tolist()
-    sites = range(len(values) - OUTPUTS)
-    tries = (_place_inverters(gates, values, site, random) for site in sites for _ in range(12))
+        return _absorb_inverters(box, gates, values)
+    tries = (_place_inverters(box, gates, values, site, random) for site in range(len(values)) for _ in range(12))
     return min(tries, key=lambda circuit: len(circuit.gates))
+
+
+def _absorb_inverters(box: Box, free: list[Gate], values: list[int]) -> Circuit:
+    """Invert each gate that holds an output's inverse, and make up for that in the tables of its readers."""
+    exact = [value ^ ONES if value ^ ONES in box.targets else value for value in values]
+    gates = []
+    for (_, *operands), wanted in zip(free, exact[len(box.inputs) :], strict=True):
+        table = sum(1 << row for row in range(8) if apply((1 << row, *operands), exact) & wanted)
+        gates.append((table, *operands))
+    return Circuit(tuple(gates), tuple(map(exact.index, box.targets)))
 
 
 def _two_operands(gate: Gate) -> Gate:
@@ -28,17 +40,17 @@ def _two_operands(gate: Gate) -> Gate:
     return short, a, b
 
 
-def _place_inverters(free: list[Gate], values: list[int], site: int, random: Random) -> Circuit:
+def _place_inverters(box: Box, free: list[Gate], values: list[int], site: int, random: Random) -> Circuit:
     """Rewrite gates with free inversions as AND, OR, XOR and AND NOT, each right up to its polarity.
 
     These four map zeros to zero and no S-box does, so a circuit needs at least one NOT. This puts one on wire
     `site` for a random half of its readers, and one more on each output that still comes out inverted.
     """
     gates: list[Gate] = []
-    wire_of = {value: wire for wire, value in enumerate(INPUTS)}
+    wire_of = {value: wire for wire, value in enumerate(box.inputs)}
 
     def add(value: int, *gate: int) -> None:
-        wire_of[value] = len(INPUTS) + len(gates)
+        wire_of[value] = len(box.inputs) + len(gates)
         gates.append(gate)
 
     def exactly(value: int) -> int:
@@ -51,7 +63,7 @@ def _place_inverters(free: list[Gate], values: list[int], site: int, random: Ran
             return exactly(values[wire] ^ random.choice((0, ONES)))
         return values[wire] if values[wire] in wire_of else values[wire] ^ ONES
 
-    for (_, *operands), wanted in zip(free[:-OUTPUTS], values[len(INPUTS) :], strict=False):
+    for (_, *operands), wanted in zip(free, values[len(box.inputs) :], strict=True):
         if wanted in wire_of or wanted ^ ONES in wire_of:
             continue
         x, y = either(min(operands)), either(max(operands))
@@ -66,5 +78,5 @@ def _place_inverters(free: list[Gate], values: list[int], site: int, random: Ran
         }
         value = wanted if wanted in options else wanted ^ ONES
         add(value, *options[value])
-    outputs = tuple(wire_of[exactly(value)] for value in values[-OUTPUTS:])
+    outputs = tuple(wire_of[exactly(value)] for value in box.targets)
     return Circuit(tuple(gates), outputs)

@@ -1,17 +1,16 @@
-"""The search for one S-box: annealing, where a move erases most of the outputs and builds them again."""
+"""The search for one S-box of DES: annealing, where a move erases most of the outputs and builds them again."""
 
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from chain import LINK, build, erase, scores
-from circuit import INPUTS, Circuit, targets
+from circuit import Box, Circuit
 from export import export
-from net import NET, OUTPUTS, WORK
+from net import Nets, new_nets, new_work, size
 from walk import walk
 
-# Two NET records: a circuit, and scratch space for the walk.
-Nets = Any
+INPUTS, OUTPUTS = 6, 4
 LONGEST_CHAIN = 30
 ERASED = (2, 3, 3)  # outputs in one move, drawn at random
 COFACTOR = 0.15  # the chance that an output is first built for one value of one input bit
@@ -27,23 +26,14 @@ class Settings(NamedTuple):
 SETTINGS = {3: Settings(150, 300, 0.7, 4), 2: Settings(25, 300, 1.3, 9)}
 
 
-def size(nets: Nets) -> int:
-    return int(nets[0]["size"]) - len(INPUTS) - OUTPUTS
-
-
 class Search:
-    def __init__(self, box: int, arity: int, seed: int) -> None:
-        self.settings = SETTINGS[arity]
-        self.random = Random(f"{box} {arity} {seed}")
-        self.work = np.zeros(1, WORK)[0]
-        self.work["random"] = self.random.getrandbits(63)
+    def __init__(self, box: Box, arity: int, seed: int) -> None:
+        self.box, self.settings = box, SETTINGS[arity]
+        self.random = Random(f"{box.name} {arity} {seed}")
+        self.work = new_work(self.random)
         self.beams = np.zeros((LONGEST_CHAIN, self.settings.width), LINK)
         self.scores = scores()
-        self.empty = np.zeros(2, NET)
-        net = self.empty[0]
-        net["arity"], net["size"] = arity, len(INPUTS) + OUTPUTS
-        net["value"][: net["size"]] = np.array([*INPUTS, *targets(box)], "u8").view("i8")
-        net["target"] = net["value"][len(INPUTS) : net["size"]]
+        self.empty = new_nets(box, arity, [(0, 0, 0, 0)] * OUTPUTS)
 
     def run(self, moves: int) -> Circuit:
         """The smallest circuit seen in `moves` moves from a fresh start."""
@@ -57,7 +47,7 @@ class Search:
             if self.rebuild(trial, self.random.choice(ERASED), limit):
                 nets = trial
                 best = min(nets, best, key=size)
-        return export(best[0], self.random)
+        return export(self.box, best[0], self.random)
 
     def rebuild(self, nets: Nets, count: int, limit: int) -> bool:
         """Erase `count` outputs and try to build them again within `limit` gates for the whole circuit."""
@@ -70,7 +60,7 @@ class Search:
             room = limit - self.settings.reserve * len(outputs)
             # A cofactor can serve several outputs, as it does in S4, whose rows are closely related.
             if self.random.random() < COFACTOR:
-                half = int(self.random.choice(nets[0]["value"][: len(INPUTS)])) ^ self.random.choice((0, -1))
+                half = int(self.random.choice(nets[0]["value"][:INPUTS, 0])) ^ self.random.choice((0, -1))
                 if not self.chain(nets, output, half, room):
                     return False
             if not self.chain(nets, output, -1, room):
@@ -79,6 +69,6 @@ class Search:
         return True
 
     def chain(self, nets: Nets, output: int, care: int, limit: int) -> bool:
-        target = int(nets[0]["target"][output])
+        target = int(nets[0]["value"][nets[0]["size"] - OUTPUTS + output, 0])
         on, off = care & target, care & ~target
         return build(nets[0], self.work, output, on, off, limit - size(nets), self.beams, self.scores)
