@@ -108,7 +108,8 @@ class _Printer:
         elif node.op is Op.PRIVATE:
             self.lines += [f"uint4 t{n}[{-(-node.lanes // 16)}];", f"{kind}v{n} = ({kind})t{n};"]
         elif node.op is Op.TABLE:
-            self.tables.append(f"{self.dialect.table} u32 t{n}[] = {{{', '.join(f'{x}u' for x in node.values)}}};")
+            values = ", ".join(f"{x}u" for x in node.values)  # It may be read by vectors, which must be aligned.
+            self.tables.append(f"{self.dialect.table} u32 t{n}[] __attribute__((aligned(16))) = {{{values}}};")
             self.lines.append(f"{kind}v{n} = ({kind})t{n};")
 
     def new_names(self, node: Node) -> list[str]:
