@@ -18,7 +18,7 @@ from .._algorithms import HASHES
 from .._runtime.threads import thread_count
 from .job import KEY, MIB, Case, Job, Peer, Setting, samples
 from .limit_kernels import STEPS
-from .limits import _LOGIC
+from .limits import LOGIC
 from .plain import copies
 from .rows import SHAPES, Table, ragged_offsets, row_of, table
 
@@ -111,7 +111,7 @@ def _keccak_gates(algorithm: str, setting: Setting, given: Table) -> Peer:
         whole_blocks = int((np.diff(offsets) // engine.block_size).sum())
     threads = -(-_KECCAK_GATES * (whole_blocks + given.count * (1 + engine.keyed)) // (turns * STEPS))
     queue = setting.cleanup.enter_context(setting.home.device.queue())
-    call = partial(_LOGIC.launch, queue, threads, 0, turns=turns, out=queue.scratch(4 * threads))
+    call = partial(LOGIC.launch, queue, threads, 0, turns=turns, out=queue.scratch(4 * threads))
     return Peer("its gates alone", call, given.data.size, given.count, waits=True)
 
 

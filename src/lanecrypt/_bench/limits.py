@@ -35,7 +35,7 @@ def limits_of(device: Device) -> Limits:
         if not device.target.gpu:
             return Limits(_copying(queue, 256 << 20))
         copying = _copying(queue, 512 << 20)
-        return Limits(copying, _uploading(queue), _operations(queue, _LOGIC), _operations(queue, _LOOKUPS))
+        return Limits(copying, _uploading(queue), _operations(queue, LOGIC), _operations(queue, _LOOKUPS))
 
 
 def _copying(queue: Queue, size: int) -> float:
@@ -72,7 +72,7 @@ def _agrees(device: Device, kernel: Kernel, expected: Callable[[int], Value], co
 
 
 def _check_logic(device: Device) -> bool:
-    return _agrees(device, _LOGIC, lambda item: sum(kernels.stir(kernels.stir(kernels.seeds(item)))))
+    return _agrees(device, LOGIC, lambda item: sum(kernels.stir(kernels.stir(kernels.seeds(item)))))
 
 
 def _check_lookups(device: Device) -> bool:
@@ -84,4 +84,4 @@ def _check_lookups(device: Device) -> bool:
     return _agrees(device, _LOOKUPS, lambda item: sum(last_row(item + chain) for chain in range(kernels.CHAINS)))
 
 
-_LOGIC, _LOOKUPS = Kernel(kernels.logic_operations, _check_logic), Kernel(kernels.table_lookups, _check_lookups)
+LOGIC, _LOOKUPS = Kernel(kernels.logic_operations, _check_logic), Kernel(kernels.table_lookups, _check_lookups)

@@ -24,7 +24,7 @@ SCHEDULE_SIZE = 240
 
 
 class AesCipher(BlockCipher):
-    block_size, cost, lane_window, timing_safe_in_openssl = 16, 1, 512 << 10, True
+    block_size, cost, lane_window, timing_safe_in_openssl = 16, 1, 128 << 10, True
     openssl_needs = frozenset({"aes"})
 
     def __init__(self, key_size: int) -> None:
