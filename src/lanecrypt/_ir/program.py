@@ -29,11 +29,6 @@ class Target:
     shared_size: int = 0
 
     @property
-    def warp(self) -> int:
-        """How many threads should work on neighbouring addresses."""
-        return min(32, self.threads)
-
-    @property
     def ternary(self) -> bool:
         """Whether any gate with three inputs is one instruction, on a whole vector."""
         return "ptx" in self.features or self.vector_bits == 512
