@@ -194,7 +194,9 @@ def test_a_fork_while_openssl_sets_itself_up_on_another_thread(call):
     import os, signal, sys, threading
     import cryptography.hazmat.decrepit.ciphers.algorithms, cryptography.hazmat.primitives.ciphers.aead
     import lanecrypt as lc
-    from lanecrypt import hazmat
+    from lanecrypt import _runtime, hazmat
+
+    _runtime.CPU.target  # Otherwise the forks would race with the loading of LLVM.
 
     def forked(work):
         if not (child := os.fork()):
