@@ -209,19 +209,20 @@ def intrinsic(name: str, *args: Word) -> Word:
     return Word(Op.INTRINSIC, args, args[0].bits, args[0].lanes, name=name)
 
 
-def _has_gates(x: Word) -> bool:
-    features = current().target.features
-    return x.bits == 32 and ("ptx" in features or ("avx512f" in features and x.lanes == 16))
+def has_gates(x: Word) -> bool:
+    """Whether `gate` is one instruction on such a word. On a CPU it must fill a vector."""
+    target = current().target
+    return target.ternary and x.bits == 32 and (target.gpu or x.lanes == target.vector_bits // 32)
 
 
 def xor3(a: Value, b: Value, c: Value) -> Value:
     """a ^ b ^ c. If `a` is a word that takes one gate, a compiler cannot regroup it, and so undo what is shared."""
-    return gate(0x96, a, b, c) if isinstance(a, Word) and _has_gates(a) else a ^ b ^ c
+    return gate(0x96, a, b, c) if isinstance(a, Word) and has_gates(a) else a ^ b ^ c
 
 
 def gate(table: int, a: Value, b: Value, c: Value) -> Value:
     """Bit 4a + 2b + c of `table`, at every bit position: one instruction on NVIDIA GPUs and AVX-512."""
-    if any(isinstance(x, Word) for x in (a, b, c)) and _has_gates((args := alike(a, b, c))[0]):
+    if any(isinstance(x, Word) for x in (a, b, c)) and has_gates((args := alike(a, b, c))[0]):
         return Word(Op.GATE, args, 32, args[0].lanes, table)
     rows = [i for i in range(8) if table >> i & 1]
     terms = [(a if i & 4 else ~a) & (b if i & 2 else ~b) & (c if i & 1 else ~c) for i in rows]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._ir.program import current
-from .._ir.words import Value, Word, gate, pick_bytes, word
+from .._ir.words import Value, Word, gate, has_gates, pick_bytes, word
 
 _BYTE_SWAPS = {16: (0x5410, 0x7632), 8: (0x6240, 0x7351)}
 
@@ -20,10 +20,10 @@ def transpose_bits(words: Sequence[Word]) -> list[Word]:
 
 
 def _swap(a: Word, b: Word, step: int) -> list[Value]:
-    target, low = current().target, 0xFFFFFFFF // ((1 << step) + 1)
-    if "ptx" in target.features and step in _BYTE_SWAPS:
+    low = 0xFFFFFFFF // ((1 << step) + 1)
+    if "ptx" in current().target.features and step in _BYTE_SWAPS:
         return [pick_bytes(a, b, selector) for selector in _BYTE_SWAPS[step]]
-    if target.ternary and a.lanes == target.vector_bits // 32:
+    if has_gates(a):
         return [gate(0xE4, a, b << step, low), gate(0xE4, a >> step, b, low)]
     difference = (a >> step ^ b) & low
     return [a ^ difference << step, b ^ difference]

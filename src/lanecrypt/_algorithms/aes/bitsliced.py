@@ -42,7 +42,7 @@ class Circuit(Aes):
         return vectors.values
 
     def _shift_rows(self, blocks: Word) -> Word:
-        orders = [[(column - row if self.decrypt else column + row) % 4 for column in range(4)] for row in range(4)]
+        orders = [[self._shifted_from(row, column) for column in range(4)] for row in range(4)]
         return reduce(operator.or_, [blocks.rearrange(order) & 0xFF << 8 * row for row, order in enumerate(orders)])
 
     def _substitute(self, columns: Word, inverse: bool) -> Word:

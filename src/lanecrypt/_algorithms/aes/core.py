@@ -85,6 +85,10 @@ class Aes(Core):
             state = [self._round(vector, key, round_ == self.rounds) for vector in state]
         return state
 
+    def _shifted_from(self, row: int, column: int) -> int:
+        """The column from which ShiftRows, or its inverse, brings a byte to this place."""
+        return (column - row if self.decrypt else column + row) % 4
+
     def _round(self, state: Word, key: Word, last: bool) -> Word:
         raise NotImplementedError
 

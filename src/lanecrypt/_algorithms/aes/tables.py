@@ -59,7 +59,7 @@ class Tables(Aes):
 
     def _feeds(self, state: Sequence[Value | None], column: int) -> list[Value | None]:
         """ShiftRows."""
-        return [state[(column - row if self.decrypt else column + row) % 4] for row in range(4)]
+        return [state[self._shifted_from(row, column)] for row in range(4)]
 
     def _substitute(self, columns: Sequence[Value | None]) -> Value:
         """Byte 1 of an entry in the first encryption table is the plain S-box."""

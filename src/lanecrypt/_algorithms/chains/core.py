@@ -85,8 +85,8 @@ class Padding(ABC):
     @abstractmethod
     def close(self, block: list[Word], is_last: Value) -> None: ...
 
-    def number(self, index: Value) -> Value:
-        return index if isinstance(index, int) else index.to(self.core.lanes.bits)
+    def number(self, value: Value) -> Value:
+        return value if isinstance(value, int) else value.to(self.core.lanes.bits)
 
     def block(self, vectors: list[Word], index: Value) -> list[Word]:
         """Block `index`, from whatever lies where it would be."""
@@ -97,6 +97,6 @@ class Padding(ABC):
         core, lanes, j = self.core, self.core.lanes, self.number(index)
         size = select(j < self.whole, core.algorithm.block_size, select(j == self.whole, self.rest, 0))
         mark = select(j == self.whole, self.mark, 0)
-        block = core.numbers(lanes.cut(vectors, size, mark if isinstance(mark, int) else mark.to(lanes.bits)))
+        block = core.numbers(lanes.cut(vectors, size, self.number(mark)))
         self.close(block, j == self.last)
         return block
